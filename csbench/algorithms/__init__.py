@@ -1,0 +1,1 @@
+"""The registry, and a module per built-in algorithm."""

@@ -1,0 +1,180 @@
+"""Algorithms by name, and the one way in which any of them is called."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from typing import Any, TypeVar
+
+import numpy as np
+
+from csbench.errors import InputError, NotApplicable, unknown
+from csbench.kernels.arrays import Array
+from csbench.model.checks import finite_array, vector
+from csbench.model.problem import Problem
+
+# Importing a module registers its algorithms.
+BUILT_IN = {
+    "exact-mmse": "exact_mmse",
+    "gamp": "gamp",
+    "bp": "gamp",
+    "genie": "linear",
+    "group-lasso": "lasso",
+    "lasso": "lasso",
+    "lmmse": "linear",
+}
+ENTRY_POINT_GROUP = "csbench.algorithms"
+
+# What an algorithm may declare that it needs, and the fields of a problem that it is then shown.
+SHOWN = {
+    "nothing": (),
+    "prior": ("prior", "noise_var"),
+    "support": ("prior", "noise_var", "support", "components"),
+}
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """An algorithm's answer. `details` holds whatever else it found, such as a duality gap."""
+
+    x: Array
+    iterations: int | None = None
+    converged: bool = True
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+class InvalidEstimate(InputError):
+    """An algorithm returned something other than N finite real numbers."""
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    name: str
+    function: Callable[..., Any]
+    needs: str = "prior"
+    batched: bool = False
+
+    def __post_init__(self) -> None:
+        if self.needs not in SHOWN:
+            raise unknown("value of needs", self.needs, SHOWN)
+        if not callable(self.function):
+            raise InputError(f"The algorithm {self.name!r} is not a function.")
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").split("\n")[0]
+
+    @property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        """The parameters after the problem."""
+        return dict(list(inspect.signature(self.function).parameters.items())[1:])
+
+    def check_parameters(self, given: Mapping[str, Any]) -> None:
+        known = self.parameters
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in known.values()):
+            for name in given.keys() - known.keys():
+                raise unknown(f"parameter of {self.name}", name, known)
+        try:
+            inspect.signature(self.function).bind(None, **given)
+        except TypeError as error:
+            raise InputError(f"Cannot call {self.name}(problem, ...): {error}.") from None
+
+    def solve(self, problems: Sequence[Problem], parameters: Mapping[str, Any]) -> list[Estimate]:
+        """Show each problem's permitted fields to the function, and check what comes back."""
+        shown = ("A", "y", *SHOWN[self.needs])
+        problems = [Problem.trusted(**{f: getattr(p, f) for f in shown}) for p in problems]
+        if self.batched:
+            answers = self.function(problems, **parameters)
+        else:
+            answers = [self.function(problem, **parameters) for problem in problems]
+        if not isinstance(answers, Sequence | np.ndarray) or len(answers) != len(problems):
+            raise InvalidEstimate(f"{self.name} must return a list with an estimate per problem.")
+        return [self._checked(answer, problems[0].n) for answer in answers]
+
+    def _checked(self, answer: Any, n: int) -> Estimate:
+        estimate = answer if isinstance(answer, Estimate) else Estimate(answer)
+        name = f"The estimate from {self.name}"
+        try:
+            x = vector(name, finite_array(name, estimate.x), n, f"there are {n} unknowns")
+        except InputError as error:
+            raise InvalidEstimate(*error.args) from None
+        iterations = None if estimate.iterations is None else int(estimate.iterations)
+        return replace(estimate, x=x, iterations=iterations, converged=bool(estimate.converged))
+
+
+_registered: dict[str, Algorithm] = {}
+
+
+def register(
+    name: str, *, needs: str = "prior", batched: bool = False, aliases: Sequence[str] = ()
+) -> Callable[[Function], Function]:
+    """Register `function(problem, **parameters)`, which returns an array or an `Estimate`.
+
+    `needs` is "nothing" (A and y alone), "prior" (with the noise variance) or "support" (an oracle).
+    A `batched` function takes a list of problems, whose matrices are all the first rows of the
+    tallest one, and returns a list. Registering a name again replaces it.
+    """
+    if not isinstance(name, str):
+        raise InputError('register takes a name: write @register("mine") above the function.')
+
+    def decorate(function: Function) -> Function:
+        algorithm = Algorithm(name, function, needs, batched)
+        for key in (name, *aliases):
+            if key in BUILT_IN and not is_built_in(algorithm):
+                raise InputError(f"{key!r} is a built-in algorithm. Choose another name.")
+            _registered[key] = algorithm
+        return function
+
+    return decorate
+
+
+def is_built_in(algorithm: Algorithm) -> bool:
+    return str(getattr(algorithm.function, "__module__", "")).startswith(f"{__package__}.")
+
+
+def names() -> list[str]:
+    """Every name that `find` answers to. No entry point's code is loaded."""
+    return sorted({*BUILT_IN, *_registered, *entry_points(group=ENTRY_POINT_GROUP).names})
+
+
+def registered(name: str) -> Algorithm | None:
+    """The built-in or decorated algorithm of that name."""
+    if name in BUILT_IN:
+        importlib.import_module(f"{__package__}.{BUILT_IN[name]}")
+    return _registered.get(name)
+
+
+def of_function(function: Callable[..., Any], name: str | None = None) -> Algorithm:
+    """The algorithm that a function was registered as, or else a new one with the defaults."""
+    for algorithm in reversed(_registered.values()):
+        if algorithm.function is function:
+            return algorithm
+    return Algorithm(name or getattr(function, "__name__", type(function).__name__), function)
+
+
+def find(name: str) -> Algorithm:
+    if algorithm := registered(name):
+        return algorithm
+    for entry_point in entry_points(group=ENTRY_POINT_GROUP, name=name):
+        return of_function(entry_point.load(), name)
+    raise unknown("algorithm", name, names())
+
+
+def solve(algorithm: str | Callable[..., Any], problem: Problem, /, **parameters: Any) -> Estimate:
+    """Solve one problem with an algorithm, given by name or as a function."""
+    found = of_function(algorithm) if callable(algorithm) else find(algorithm)
+    if not isinstance(problem, Problem):
+        raise InputError(f"solve takes a Problem, not {type(problem).__name__}.")
+    found.check_parameters(parameters)
+    return found.solve([problem], parameters)[0]
+
+
+def required(problems: Sequence[Problem], name: str, reason: str) -> list[Any]:
+    """A field of each problem that an algorithm cannot do without."""
+    values = [getattr(problem, name) for problem in problems]
+    if any(value is None for value in values):
+        raise NotApplicable(f"The problem has no {name}, which {reason}.")
+    return values

@@ -1,0 +1,120 @@
+"""One block step of a Cholesky factorisation, for blocks too small for LAPACK to be quick.
+
+All matrices are ranges of rows in one `work` array, so that no step creates a view.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from csbench.kernels.arrays import Array
+from csbench.kernels.jit import helper, inline_helper
+
+_TILE_ROWS = 4
+_LANES = 4
+
+
+def _tile(vectors: int) -> Any:
+    """`_subtract_products` on 4 rows by `4 * vectors` columns, with all sums in registers."""
+
+    @intrinsic
+    def subtract(
+        typing: Any, work: Any, out: Any, source: Any, left: Any, right: Any, depth: Any
+    ) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            array = context.make_array(signature.args[0])(context, builder, arguments[0])
+            out, source, left, right, depth = arguments[1:]
+            width, kind = builder.extract_value(array.shape, 1), ir.VectorType(ir.DoubleType(), 4)
+
+            def at(start: Any, row: Any, column: int, pointee: Any = kind) -> Any:
+                row = width.type(row) if isinstance(row, int) else row
+                offset = builder.add(builder.add(start, builder.mul(row, width)), width.type(column))
+                return builder.bitcast(builder.gep(array.data, [offset]), pointee.as_pointer())
+
+            places = [(i, _LANES * v) for i in range(_TILE_ROWS) for v in range(vectors)]
+            sums = {
+                place: cgutils.alloca_once_value(builder, builder.load(at(source, *place), align=8))
+                for place in places
+            }
+            with cgutils.for_range(builder, depth) as loop:
+                for i, j in places:
+                    scalar = builder.load(at(left, loop.index, i, ir.DoubleType()))
+                    vector = builder.insert_element(kind(None), scalar, ir.IntType(32)(0))
+                    everywhere = ir.VectorType(ir.IntType(32), _LANES)(None)
+                    product = builder.fmul(
+                        builder.shuffle_vector(vector, vector, everywhere),
+                        builder.load(at(right, loop.index, j), align=8),
+                        flags=["contract"],
+                    )
+                    total = builder.fsub(builder.load(sums[i, j]), product, flags=["contract"])
+                    builder.store(total, sums[i, j])
+            for place in places:
+                builder.store(builder.load(sums[place]), at(out, *place), align=8)
+            return context.get_dummy_value()
+
+        return types.none(work, *[types.intp] * 5), build
+
+    return subtract
+
+
+_wide_tile, _narrow_tile = _tile(3), _tile(1)
+
+
+@inline_helper
+def _subtract_products(
+    work: Array, out: int, source: int, factor: int, depth: int, i: int, rows: int, stop: int
+) -> None:
+    """Rows `i` to `i + rows` of `source - F^T F`, from the diagonal to column `stop`.
+
+    F is `depth` rows from row `factor`. `out` and `source` are the rows where row i stands.
+    """
+    width, j = work.shape[1], i
+    if rows == _TILE_ROWS:
+        corners = out * width, source * width, factor * width
+        while j + 3 * _LANES <= stop:
+            _wide_tile(work, corners[0] + j, corners[1] + j, corners[2] + i, corners[2] + j, depth)
+            j += 3 * _LANES
+        while j + _LANES <= stop:
+            _narrow_tile(work, corners[0] + j, corners[1] + j, corners[2] + i, corners[2] + j, depth)
+            j += _LANES
+    for column in range(np.uintp(j), np.uintp(stop)):
+        for row in range(rows):
+            total = work[np.uintp(source + row), column]
+            for k in range(np.uintp(factor), np.uintp(factor + depth)):
+                total -= work[k, np.uintp(i + row)] * work[k, column]
+            work[np.uintp(out + row), column] = total
+
+
+@helper
+def factor_rows(work: Array, factor: int, matrix: int, start: int, length: int, stop: int) -> None:
+    """The upper Cholesky factor's rows for the block at `start`, up to column `stop`.
+
+    The matrix is the identity plus a Gram matrix, so no pivot is below 1.
+    """
+    for first in range(0, length, _TILE_ROWS):
+        rows, i = min(_TILE_ROWS, length - first), start + first
+        _subtract_products(work, factor + first, matrix + i, factor, first, i, rows, stop)
+        for row in range(rows):
+            own, diagonal = np.uintp(factor + first + row), np.uintp(i + row)
+            for above in range(np.uintp(factor + first), own):
+                weight = work[above, diagonal]
+                for j in range(np.uintp(i), np.uintp(stop)):
+                    work[own, j] -= weight * work[above, j]
+            pivot = np.sqrt(max(work[own, diagonal], 1.0))
+            for j in range(np.uintp(i), np.uintp(stop)):
+                work[own, j] *= 1 / pivot
+            work[own, diagonal] = pivot
+
+
+@helper
+def schur_complement(
+    work: Array, out: int, matrix: int, factor: int, length: int, start: int, stop: int
+) -> None:
+    """The upper triangle of `matrix - F^T F` between `start` and `stop`, for F of `length` rows."""
+    for i in range(start, stop, _TILE_ROWS):
+        rows = min(_TILE_ROWS, stop - i)
+        _subtract_products(work, out + i, matrix + i, factor, length, i, rows, stop)

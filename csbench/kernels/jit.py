@@ -1,0 +1,118 @@
+"""How kernels are compiled, cached and spread over threads."""
+
+import hashlib
+import os
+import tempfile
+import threading
+import types
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+
+# Everything in fastmath except the promise of no NaN or infinity, which kernels must detect.
+FASTMATH = frozenset({"nsz", "arcp", "contract", "afn", "reassoc"})
+
+# Microseconds of work below which waking the threads costs more than it saves.
+_MIN_PARALLEL_MICROSECONDS = 60
+
+Kernel = Callable[..., Any]
+
+
+@cache
+def _cache_folder() -> str | None:
+    """A folder named after all kernel sources, or None where nothing can be written.
+
+    Numba watches only a function's own file, so it would miss an edit to a helper elsewhere.
+    """
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("csbench"))
+    folder = root / f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return str(folder)
+
+
+def _compile(function: Kernel, fastmath: frozenset[str] = FASTMATH, **options: Any) -> Kernel:
+    folder = _cache_folder()
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+    try:
+        return numba.njit(
+            function,
+            cache=folder is not None,
+            fastmath=set(fastmath),
+            error_model="numpy",
+            no_cfunc_wrapper=True,
+            **options,
+        )
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def kernel(function: Kernel) -> Kernel:
+    """A serial kernel, callable from Python and from other kernels."""
+    return _compile(function)
+
+
+def strict_kernel(function: Kernel) -> Kernel:
+    """A kernel whose arithmetic is done as written, so that every CPU gives the same bits."""
+    return _compile(function, fastmath=frozenset())
+
+
+def helper(function: Kernel) -> Kernel:
+    """A function that only kernels call. It compiles faster, having no Python entry point."""
+    return numba.njit(
+        function,
+        fastmath=set(FASTMATH),
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
+
+
+def inline_helper(function: Kernel) -> Kernel:
+    """A helper that is always inlined, so that the loop around it can be vectorised."""
+    return numba.njit(
+        function,
+        error_model="numpy",
+        fastmath={"contract"},
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
+
+
+_importing_process = os.getpid()
+_thread_pool_lock = threading.Lock()
+
+
+def thread_count() -> int:
+    """How many threads a parallel kernel may use here."""
+    # A forked child dies if it touches its parent's OpenMP pool.
+    if numba.config.NUMBA_NUM_THREADS == 1 or os.getpid() != _importing_process:
+        return 1
+    return numba.get_num_threads()
+
+
+class ParallelKernel:
+    """A `prange` loop, run on all threads when it is long enough and serially otherwise."""
+
+    def __init__(self, function: Any) -> None:
+        twin = types.FunctionType(function.__code__, function.__globals__)
+        twin.__qualname__ = f"{function.__qualname__}_parallel"  # the cache is keyed by name
+        self.serial = _compile(function)
+        self.parallel = _compile(twin, parallel=True)
+
+    def __call__(self, *arguments: Any, microseconds: float) -> None:
+        """Run the loop; `microseconds` is a rough estimate of its time on one core."""
+        if microseconds < _MIN_PARALLEL_MICROSECONDS or thread_count() == 1:
+            self.serial(*arguments)
+            return
+        with _thread_pool_lock:  # Numba's fallback pool aborts under two Python threads
+            self.parallel(*arguments)

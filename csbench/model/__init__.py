@@ -1,0 +1,1 @@
+"""What is measured: priors, matrices, problems, and drawing an instance."""

@@ -1,0 +1,140 @@
+"""Priors: each samples, denoises, and gives its scalar MMSE and mutual information."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from csbench.errors import InputError, real_number
+from csbench.kernels.arrays import Array
+from csbench.kernels.denoise import denoise_entries
+from csbench.model.checks import finite_array, non_negative_array, probabilities
+from csbench.model.mixture import Mixture
+
+MAX_COMPONENTS = 64
+
+
+class Prior(ABC):
+    """The distribution of the signal. Subclasses are frozen dataclasses of their parameters."""
+
+    name: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def marginal(self) -> Mixture:
+        """The distribution of one entry. Component labels index it."""
+
+    @property
+    def phases(self) -> Sequence[tuple[float, Mixture]]:
+        """What a very long signal looks like, with the probability of each possibility."""
+        return [(1.0, self.marginal)]
+
+    def entries_per_block(self, n: int) -> int:
+        """How many consecutive entries of a signal of length `n` share a component."""
+        return 1
+
+    def sample(self, n: int, rng: np.random.Generator) -> Array:
+        """A signal of length `n`."""
+        return self.sample_with_components(n, rng)[0]
+
+    def sample_with_components(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A signal, and the component that each entry came from."""
+        length = self.entries_per_block(n)
+        components = np.repeat(self._sample_components(n // length, rng), length)
+        means, variances = np.array(self.marginal.means), np.array(self.marginal.variances)
+        x = means[components] + np.sqrt(variances)[components] * rng.standard_normal(n)
+        return x, components
+
+    def _sample_components(self, blocks: int, rng: np.random.Generator) -> Array:
+        weights = np.array(self.marginal.weights)
+        return rng.choice(weights.size, blocks, p=weights / weights.sum())
+
+    def denoise(self, r: Any, snr: Any) -> tuple[Array, Array]:
+        """The posterior mean and variance of x from `r = x + N(0, 1 / snr)`.
+
+        The last axis of `r` is one signal. `snr` broadcasts against it.
+        """
+        r, snr = np.broadcast_arrays(finite_array("r", r), non_negative_array("snr", snr))
+        shape = (-1, r.shape[-1] if r.ndim else 1)
+        observed, snr = (np.array(array, order="C").reshape(shape) for array in (r, snr))
+        mean, variance = np.empty_like(observed), np.empty_like(observed)
+        self.denoise_into(observed, snr, mean, variance)
+        return mean.reshape(r.shape), variance.reshape(r.shape)
+
+    def denoise_into(self, r: Array, snr: Array, mean: Array, variance: Array) -> None:
+        """`denoise` for inner loops: contiguous float64 arrays with a signal per row, unchecked."""
+        table = self.marginal.table
+        arrays = r.ravel(), snr.ravel(), mean.ravel(), variance.ravel()
+        denoise_entries(table, *arrays, microseconds=0.003 * r.size * table.shape[1])
+
+    def mmse(self, snr: Any) -> Any:
+        """The least MSE per entry in estimating x from `sqrt(snr) x + N(0, 1)`."""
+        snr = non_negative_array("snr", snr)
+        return sum(weight * phase.mmse(snr) for weight, phase in self.phases)
+
+    def mutual_information(self, snr: Any) -> Any:
+        """The information per entry, in nats, that `sqrt(snr) x + N(0, 1)` holds about x."""
+        snr = non_negative_array("snr", snr)
+        return sum(weight * phase.mutual_information(snr) for weight, phase in self.phases)
+
+    def _set(self, **checked: Any) -> None:
+        for field, value in checked.items():
+            object.__setattr__(self, field, value)
+
+
+def checked_prior(prior: Any) -> Prior:
+    if not isinstance(prior, Prior):
+        raise InputError(f"prior must be a prior such as BernoulliGaussian(0.1), not {prior!r}.")
+    return prior
+
+
+def checked_sparsity(sparsity: Any) -> float:
+    wanted = "in (0, 1], the share of entries that are not zero"
+    return real_number("sparsity", sparsity, wanted, lambda p: 0 < p <= 1)
+
+
+@dataclass(frozen=True)
+class GaussianMixture(Prior):
+    """Independent entries from a mixture of Gaussians. A variance of 0 is a point mass."""
+
+    name: ClassVar[str] = "gaussian-mixture"
+    weights: Sequence[float]
+    means: Sequence[float]
+    variances: Sequence[float]
+
+    def __post_init__(self) -> None:
+        weights = probabilities("weights", self.weights)
+        means = finite_array("means", self.means)
+        variances = non_negative_array("variances", self.variances)
+        if not means.shape == variances.shape == (len(weights),):
+            raise InputError(
+                "weights, means and variances must be lists of one length, not "
+                f"{len(weights)}, {means.size} and {variances.size}."
+            )
+        if len(weights) > MAX_COMPONENTS:
+            raise InputError(f"A mixture may have {MAX_COMPONENTS} components, not {len(weights)}.")
+        self._set(weights=weights, means=tuple(means.tolist()), variances=tuple(variances.tolist()))
+        if not self.marginal.variance > 1e-30 * self.marginal.power:
+            raise InputError("The mixture is a single point mass, so there is nothing to estimate.")
+
+    @cached_property
+    def marginal(self) -> Mixture:
+        return Mixture(tuple(self.weights), tuple(self.means), tuple(self.variances))
+
+
+@dataclass(frozen=True)
+class BernoulliGaussian(Prior):
+    """Independent entries: standard normal with probability `sparsity`, and zero otherwise."""
+
+    name: ClassVar[str] = "bernoulli-gaussian"
+    sparsity: float
+
+    def __post_init__(self) -> None:
+        self._set(sparsity=checked_sparsity(self.sparsity))
+
+    @cached_property
+    def marginal(self) -> Mixture:
+        return Mixture((1 - self.sparsity, self.sparsity), (0.0, 0.0), (0.0, 1.0))

@@ -1,0 +1,99 @@
+"""What an algorithm is given."""
+
+import sys
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from csbench.errors import InputError, non_negative
+from csbench.kernels.arrays import Array, read_only
+from csbench.machine import require_memory
+from csbench.model.checks import finite_array, real_array, require_finite, vector
+from csbench.model.priors import Prior, checked_prior
+
+_LARGEST_DENSIFIED = 2**26  # entries of a sparse matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Estimate x from `y = A x + noise`. Arrays are read-only.
+
+    A is an M x N array, a SciPy sparse matrix or a `LinearOperator`, of any scale. `support` (a
+    mask) and `components` (each entry's index in the prior's mixture) are for oracles.
+    """
+
+    A: Any
+    y: Array
+    noise_var: float | None = None
+    prior: Prior | None = None
+    support: Array | None = None
+    components: Array | None = None
+
+    def __post_init__(self) -> None:
+        A = checked_matrix(self.A)
+        m, n = A.shape
+        why = f"A is {m} x {n}"
+        checked = {"A": A, "y": read_only(vector("y", finite_array("y", self.y), m, why).copy())}
+        if self.noise_var is not None:
+            checked["noise_var"] = non_negative("noise_var", np.asarray(self.noise_var).tolist())
+        if self.prior is not None:
+            checked_prior(self.prior).entries_per_block(n)
+        if self.support is not None:
+            mask = _labels("support", self.support, n, why, 2, "a mask of True and False")
+            checked["support"] = read_only(mask > 0)
+        if self.components is not None:
+            count = len(checked_prior(self.prior).marginal.weights)
+            wanted = f"indices of the prior's {count} components"
+            checked["components"] = _labels("components", self.components, n, why, count, wanted)
+        self.__dict__.update(checked)
+
+    @classmethod
+    def trusted(cls, **values: Any) -> "Problem":
+        """A problem from parts already known to be right, which saves a pass over the matrix."""
+        problem = object.__new__(cls)
+        problem.__dict__.update({field.name: values.get(field.name) for field in fields(cls)})
+        return problem
+
+    @property
+    def n(self) -> int:
+        """The number of unknowns."""
+        return self.A.shape[1]
+
+    @property
+    def m(self) -> int:
+        """The number of measurements."""
+        return self.A.shape[0]
+
+
+def checked_matrix(A: Any) -> Any:
+    """A as a read-only, C-ordered float array, or as a real `LinearOperator`."""
+    if "scipy.sparse" in sys.modules and not isinstance(A, np.ndarray):
+        from scipy.sparse import issparse
+        from scipy.sparse.linalg import aslinearoperator
+
+        if issparse(A):
+            A = A.tocsr()
+            require_finite("The list of A's non-zeros", real_array("A", A.data))
+            small = A.shape[0] * A.shape[-1] <= _LARGEST_DENSIFIED
+            A = A.toarray() if small else aslinearoperator(A.astype(float))
+        if hasattr(A, "matvec"):
+            operator = aslinearoperator(A)
+            real_array("A", np.zeros(0, operator.dtype))
+            return operator
+    array = real_array("A", A)
+    if array.ndim != 2 or not array.size:
+        raise InputError(f"A must be an M x N matrix, not an array of shape {array.shape}.")
+    dtype = np.dtype(np.float32 if array.dtype == np.float32 else float)
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        require_memory(array.size * dtype.itemsize, "A {} x {} matrix".format(*array.shape))
+    array = np.ascontiguousarray(array, dtype)
+    require_finite("A", array)
+    return read_only(array)
+
+
+def _labels(name: str, value: Any, n: int, why: str, count: int, wanted: str) -> Array:
+    labels = vector(name, real_array(name, value), n, f"{why} and it must be {wanted}")
+    if not np.isin(labels, np.arange(count)).all():
+        raise InputError(f"{name} must be {wanted}.")
+    return read_only(labels.astype(np.int64))

@@ -1,0 +1,177 @@
+"""The replica MMSE, BP's prediction, and the regions that they define."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from csbench.errors import InputError, unknown
+from csbench.kernels.arrays import Array
+from csbench.model.mixture import Mixture
+from csbench.model.priors import Prior, checked_prior
+from csbench.theory.curve import Curve, curve_of
+from csbench.theory.points import flatten, shaped
+
+NO_REGION = -1
+REGION_MEANINGS = {
+    NO_REGION: "this prior has no regions",
+    0: "too few measurements: the error stays as the noise vanishes",
+    1: "the error follows the noise, and BP is optimal",
+    2: "the error hardly depends on the noise, and BP is optimal",
+    3: "the optimum follows the noise, but BP is stuck far above it",
+    4: "noise dominates, and BP is optimal",
+}
+_REGION_5_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class _Solution:
+    """The fixed points that matter for one mixture, as scalar SNRs and MSEs."""
+
+    best: Array
+    first: Array
+    mmse: Array
+    bp_mse: Array
+    count: Array
+
+
+def _solve(mixture: Mixture, rate: Array, noise_var: Array) -> _Solution:
+    curve = curve_of(mixture)
+    roots = curve.roots(rate, noise_var, curve.turns(noise_var))
+    stable = (~np.isnan(roots)).sum(axis=1)
+    first = np.fmin.reduce(roots, axis=1)
+    best, rivals = first.copy(), np.flatnonzero(stable > 1)
+    energy = curve.free_energy(roots[rivals], rate[rivals], noise_var[rivals])
+    best[rivals] = roots[rivals, energy.argmin(axis=1)]
+    bp_mse = curve.mse(first)
+    mmse, better = bp_mse.copy(), best > first
+    mmse[better] = curve.mse(best[better])
+    return _Solution(best, first, mmse, bp_mse, 2 * stable - 1)
+
+
+def regions_curve(prior: Prior) -> Curve | None:
+    """The curve that a prior's regions come from. A few long blocks have none."""
+    mixture = prior.phases[0][1]
+    return None if mixture.labelled else curve_of(mixture)
+
+
+def robust_rate(prior: Prior) -> float:
+    """The rate above which the MMSE vanishes with the noise."""
+    return max(mixture.continuous_weight for _, mixture in prior.phases)
+
+
+@dataclass(frozen=True)
+class Replica:
+    """What theory says about a prior at given rates and noise levels, as N grows."""
+
+    mmse: Any
+    """The least MSE of any algorithm."""
+    bp_mse: Any
+    """The MSE that belief propagation (GAMP) reaches."""
+    region: Any
+    """0 (unrobust) to 4, or -1 for a prior without regions."""
+    n_fixed_points: Any
+    _prior: Prior = field(repr=False)
+    _rate: Array = field(repr=False)
+    _noise_var: Array = field(repr=False)
+    _snr: Array = field(repr=False)
+
+    @cached_property
+    def genie_mse(self) -> Any:
+        """The MMSE given each entry's mixture component (the Tse-Hanly formula)."""
+        mse = np.zeros_like(self._rate)
+        for weight, mixture in self._prior.phases:
+            if mixture.continuous_weight > 0:
+                known = replace(mixture, means=(0.0,) * len(mixture.means), labelled=True)
+                mse += weight * _solve(known, self._rate, self._noise_var).mmse
+        return shaped(mse, np.shape(self.mmse))
+
+    @cached_property
+    def noise_sensitivity(self) -> Any:
+        """The MMSE over the noise variance, and its limit where there is no noise."""
+        limit = np.zeros_like(self._rate)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            for weight, mixture in self._prior.phases:
+                share = mixture.continuous_weight
+                limit += weight * share / np.maximum(self._rate - share, 0)
+            ratio = np.where(self._noise_var > 0, np.ravel(self.mmse) / self._noise_var, limit)
+        return shaped(ratio, np.shape(self.mmse))
+
+    @cached_property
+    def in_region_5(self) -> Any:
+        """Whether the MMSE is within 10% of its low-noise form, here and at all lower noise."""
+        curve, rate = regions_curve(self._prior), self._rate
+        inside = np.zeros(rate.size, bool)
+        if curve is not None:
+            share = curve.mixture.continuous_weight
+            # At a root, the MMSE over `share noise_var / (rate - share)` is a rising function of h.
+            beyond = np.minimum(np.searchsorted(curve.u, np.log(self._snr)), curve.u.size - 1)
+            exact = np.isinf(self._snr)
+            here = np.where(exact, 0.0, self._snr) * np.ravel(self.mmse)
+            inside[:] = share > 0
+            for extreme in (np.minimum, np.maximum):
+                h = extreme(here, extreme.accumulate(curve.h[::-1])[::-1][beyond])
+                error = np.abs(h * (rate - share) - share * (rate - h))
+                inside &= error <= _REGION_5_TOLERANCE * share * (rate - h)
+            inside = (inside | exact) & (rate > share)
+        return shaped(inside, np.shape(self.mmse))
+
+
+def replica(
+    prior: Prior, rate: Any, noise_var: Any, matrix: str = "gaussian", channel: str = "gaussian"
+) -> Replica:
+    """The large-system MMSE and BP's MSE. `rate` and `noise_var` broadcast; 0 is no noise."""
+    for kind, name in (("matrix", matrix), ("channel", channel)):
+        if name != "gaussian":
+            raise unknown(kind, name, ["gaussian"])
+    shape, (rate, noise_var) = flatten(rate=rate, noise_var=noise_var)
+    mmse, bp_mse = np.zeros_like(rate), np.zeros_like(rate)
+    for weight, mixture in checked_prior(prior).phases:
+        solution = _solve(mixture, rate, noise_var)
+        mmse += weight * solution.mmse
+        bp_mse += weight * solution.bp_mse
+
+    curve = regions_curve(prior)
+    if curve is None:
+        region = np.full(rate.size, NO_REGION)
+    else:
+        cusp = np.exp(curve.cusp_u[curve.cusp_noise_var.argmax()]) if curve.cusp_u.size else 0.0
+        cases = {
+            0: rate <= robust_rate(prior),
+            3: solution.best > solution.first,
+            2: solution.count > 1,
+            1: solution.best > cusp,
+        }
+        region = np.select(list(cases.values()), list(cases), default=4)
+    public = (shaped(values, shape) for values in (mmse, bp_mse, region, solution.count))
+    return Replica(*public, _prior=prior, _rate=rate, _noise_var=noise_var, _snr=solution.best)
+
+
+@dataclass(frozen=True)
+class FixedPoint:
+    """A solution of Tanaka's equation. The least free energy marks the MMSE."""
+
+    snr: float
+    eta: float
+    mse: float
+    free_energy: float
+    stable: bool
+
+
+def fixed_points(prior: Prior, rate: float, noise_var: float) -> list[FixedPoint]:
+    """Every fixed point at one rate and one positive noise variance, from the largest MSE down."""
+    shape, point = flatten(rate=rate, noise_var=noise_var)
+    curve = regions_curve(checked_prior(prior))
+    if shape or noise_var == 0 or curve is None:
+        raise InputError(
+            "fixed_points takes one rate, one positive noise variance, and a prior of "
+            "independent entries or blocks. Use replica for the rest."
+        )
+    rates, noise_vars = point
+    turns = curve.turns(noise_vars)
+    roots = np.hstack([curve.roots(rates, noise_vars, turns, stable) for stable in (True, False)])
+    s = np.sort(roots[~np.isnan(roots)])
+    energy = curve.free_energy(s[None], rates, noise_vars)[0] + rate / 2 * np.log(rate / noise_var)
+    columns = np.column_stack([s, s * noise_var / rate, curve.mse(s), energy]).tolist()
+    return [FixedPoint(*values, stable=index % 2 == 0) for index, values in enumerate(columns)]
