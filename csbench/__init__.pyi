@@ -9,6 +9,7 @@ from .model.priors import BernoulliGaussian as BernoulliGaussian
 from .model.priors import GaussianMixture as GaussianMixture
 from .model.problem import Problem as Problem
 from .report.scores import leaderboard as leaderboard
+from .runner.exchange import export as export
 from .runner.experiment import Experiment as Experiment
 from .runner.results import load as load
 from .runner.run import run as run

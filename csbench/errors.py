@@ -44,5 +44,7 @@ def positive(name: str, value: Any) -> float:
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int within the limits."""
     limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-    real_number(name, value, f"a whole number {limits}", lambda n: least <= n <= most and n % 1 == 0)
+    real_number(
+        name, value, f"a whole number {limits}", lambda n: least <= n <= most and n % 1 == 0
+    )
     return int(value)

@@ -56,7 +56,11 @@ def patterns(prior, n):
         else:
             weight = prior.weights[k - 1] / math.comb(blocks, k)
         if weight > 0:
-            yield weight, np.array(mask), np.repeat(np.where(mask, active_var, inactive_var), length)
+            yield (
+                weight,
+                np.array(mask),
+                np.repeat(np.where(mask, active_var, inactive_var), length),
+            )
 
 
 def block_posterior(prior, r, snr):

@@ -51,7 +51,9 @@ def exact_mmse(problem: Problem) -> Estimate:
     spread, background = model.active_var - model.inactive_var, model.inactive_var
     H = spread * gram
     H[np.diag_indices_from(H)] += 1
-    found = pattern_search.posterior(H, math.sqrt(spread) * field, model.block_length, model.log_priors)
+    found = pattern_search.posterior(
+        H, math.sqrt(spread) * field, model.block_length, model.log_priors
+    )
 
     # Given u, x is Gaussian with a mean that is linear in u.
     columns, entries = found.columns, np.arange(problem.n)
@@ -82,7 +84,9 @@ def _model(prior: Prior, n: int) -> _Model:
             f"This problem takes {work:.1e} operations, and exact-mmse stops at "
             f"{MAX_OPERATIONS:.0e}. Use gamp."
         )
-    (inactive_var, off), (active_var, on) = sorted(zip(marginal.variances, marginal.weights, strict=True))
+    (inactive_var, off), (active_var, on) = sorted(
+        zip(marginal.variances, marginal.weights, strict=True)
+    )
     if isinstance(prior, KBlockSparse):
         log_priors = prior.log_pattern_weights
     else:

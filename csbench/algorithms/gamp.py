@@ -59,7 +59,9 @@ def gamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000
         iterations[live] += 1
         if not states["outcome"][live].any():
             continue
-        for k in live[(states["outcome"][live] == rules.DIVERGED) & (restarts[live] < _MOST_RESTARTS)]:
+        for k in live[
+            (states["outcome"][live] == rules.DIVERGED) & (restarts[live] < _MOST_RESTARTS)
+        ]:
             restarts[k] += 1
             start["damping"][k] = _RESTART_DAMPING ** restarts[k]
             start["least_z_power"][k] = states["least_z_power"][k]

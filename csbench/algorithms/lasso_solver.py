@@ -118,7 +118,9 @@ class _Finisher:
             blocks = self._working_set(now, penalty)
             columns = (blocks[:, None] * self.length + np.arange(self.length)).ravel()
             sweeper = self.products.restricted(self.k, columns, penalty, exact)
-            reduction = 0.1 if penalty > self.penalty else np.clip(0.5 / excess, _MOST_REDUCTION, 0.3)
+            reduction = (
+                0.1 if penalty > self.penalty else np.clip(0.5 / excess, _MOST_REDUCTION, 0.3)
+            )
             x = np.zeros_like(x)
             x[columns], used = self._descend(
                 now, sweeper, blocks, columns, penalty, reduction, max_iter - iterations

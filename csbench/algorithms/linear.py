@@ -1,7 +1,6 @@
 """Estimators that are exact when each entry is Gaussian with a known mean and variance."""
 
 from collections.abc import Iterator, Sequence
-
 from typing import Any
 
 import numpy as np
@@ -38,13 +37,20 @@ def genie(problems: Sequence[Problem]) -> list[Estimate]:
     if first.prior is None:
         support = required(problems, "support", reason)[0]
         return _posterior_means(problems, np.zeros(first.n), 1.0 * support, [0.0] * len(problems))
-    means, variances = np.array(first.prior.marginal.means), np.array(first.prior.marginal.variances)
+    means, variances = (
+        np.array(first.prior.marginal.means),
+        np.array(first.prior.marginal.variances),
+    )
     components = first.components
     if components is None:
-        if means.size > 2:
-            raise NotApplicable("With over two components in the prior, the genie needs components.")
-        by_power = np.argsort(means**2 + variances, kind="stable")
-        components = np.where(required(problems, "support", reason)[0], by_power[-1], by_power[0])
+        active = first.prior.marginal.support(np.arange(means.size))
+        if active.sum() > 1 or (~active).sum() > 1:
+            raise NotApplicable(
+                "The support does not tell this prior's components apart. Give them."
+            )
+        components = np.where(
+            required(problems, "support", reason)[0], active.argmax(), active.argmin()
+        )
     noise_vars = required(problems, "noise_var", "the genie needs")
     return _posterior_means(problems, means[components], variances[components], noise_vars)
 

@@ -65,7 +65,9 @@ def posterior(H: Array, b: Array, length: int, log_priors: Array) -> Posterior:
     columns = (kept[:, None] * length + np.arange(length)).ravel()
     del first
 
-    second = _Walk(H[np.ix_(columns, columns)], b[columns], length, log_priors[: kept.size + 1], True)
+    second = _Walk(
+        H[np.ix_(columns, columns)], b[columns], length, log_priors[: kept.size + 1], True
+    )
     total, (mean, probability) = 0.0, np.zeros((2, columns.size))
     covariance = np.zeros((columns.size, columns.size))
     for weight, vectors, own_covariance in second.run(best, cutoff):
@@ -108,7 +110,9 @@ class _Walk:
                 undivided += [(first + 1, prefix), (first + 1, (*prefix, first))]
             else:
                 size += sum((self.blocks - block) ** 2 for block in prefix) * self.length**3
-                tasks.append((size, [first, len(prefix), *prefix, *[0] * (self.most - len(prefix))]))
+                tasks.append(
+                    (size, [first, len(prefix), *prefix, *[0] * (self.most - len(prefix))])
+                )
         return np.array([task for _, task in sorted(tasks, reverse=True)])
 
     def run(self, best: float, cutoff: float) -> Iterator[tuple[float, Array, Array]]:

@@ -118,7 +118,9 @@ class _StoredProducts(Products):
         bounds, residual = self._bounds(self.rows[k]), np.empty(self.rows[k])
         parts = np.zeros((bounds.size - 1, self.n if gradient else 0))
         work = 2 * residual.size * self.n / _ENTRIES_PER_MICROSECOND
-        dense.residual_and_gradient(self.A, bounds, x, self.y[k], residual, parts, microseconds=work)
+        dense.residual_and_gradient(
+            self.A, bounds, x, self.y[k], residual, parts, microseconds=work
+        )
         return residual, parts.sum(axis=0)
 
 

@@ -4,6 +4,7 @@ import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
@@ -67,7 +68,7 @@ class Algorithm:
     def summary(self) -> str:
         return (inspect.getdoc(self.function) or "").split("\n")[0]
 
-    @property
+    @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The parameters after the problem."""
         return dict(list(inspect.signature(self.function).parameters.items())[1:])
@@ -78,12 +79,21 @@ class Algorithm:
             for name in given.keys() - known.keys():
                 raise unknown(f"parameter of {self.name}", name, known)
         try:
-            inspect.signature(self.function).bind(None, **given)
+            inspect.signature(self.function).bind(None, **self._with_stream(given, None))
         except TypeError as error:
             raise InputError(f"Cannot call {self.name}(problem, ...): {error}.") from None
 
-    def solve(self, problems: Sequence[Problem], parameters: Mapping[str, Any]) -> list[Estimate]:
-        """Show each problem's permitted fields to the function, and check what comes back."""
+    def _with_stream(self, given: Mapping[str, Any], rng: Any) -> Mapping[str, Any]:
+        return {"rng": np.random.default_rng(rng), **given} if "rng" in self.parameters else given
+
+    def solve(
+        self, problems: Sequence[Problem], parameters: Mapping[str, Any], rng: Any = 0
+    ) -> list[Estimate]:
+        """Show each problem's permitted fields to the function, and check what comes back.
+
+        A function with a parameter called `rng` gets a generator, from `rng` or that seed.
+        """
+        parameters = self._with_stream(parameters, rng)
         shown = ("A", "y", *SHOWN[self.needs])
         problems = [Problem.trusted(**{f: getattr(p, f) for f in shown}) for p in problems]
         if self.batched:
@@ -95,6 +105,9 @@ class Algorithm:
         return [self._checked(answer, problems[0].n) for answer in answers]
 
     def _checked(self, answer: Any, n: int) -> Estimate:
+        if answer is None or (isinstance(answer, tuple) and len(answer) != n):
+            found = "None" if answer is None else "a tuple"
+            raise InvalidEstimate(f"{self.name} returned {found}, not an array or an Estimate.")
         estimate = answer if isinstance(answer, Estimate) else Estimate(answer)
         name = f"The estimate from {self.name}"
         try:

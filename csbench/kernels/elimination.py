@@ -32,7 +32,9 @@ def _tile(vectors: int) -> Any:
 
             def at(start: Any, row: Any, column: int, pointee: Any = kind) -> Any:
                 row = width.type(row) if isinstance(row, int) else row
-                offset = builder.add(builder.add(start, builder.mul(row, width)), width.type(column))
+                offset = builder.add(
+                    builder.add(start, builder.mul(row, width)), width.type(column)
+                )
                 return builder.bitcast(builder.gep(array.data, [offset]), pointee.as_pointer())
 
             places = [(i, _LANES * v) for i in range(_TILE_ROWS) for v in range(vectors)]
@@ -79,7 +81,9 @@ def _subtract_products(
             _wide_tile(work, corners[0] + j, corners[1] + j, corners[2] + i, corners[2] + j, depth)
             j += 3 * _LANES
         while j + _LANES <= stop:
-            _narrow_tile(work, corners[0] + j, corners[1] + j, corners[2] + i, corners[2] + j, depth)
+            _narrow_tile(
+                work, corners[0] + j, corners[1] + j, corners[2] + i, corners[2] + j, depth
+            )
             j += _LANES
     for column in range(np.uintp(j), np.uintp(stop)):
         for row in range(rows):

@@ -161,7 +161,7 @@ def _after(
 
     reversed_course = overlap < -0.5 * math.sqrt(step) * math.sqrt(state["step"])
     state["stalled"] += 1
-    if step < 0.7 * state["reference_step"] or V < 0.99 * state["reference_V"]:
+    if step < 0.7 * state["reference_step"] or 0.99 * state["reference_V"] > V:
         state["stalled"], state["reference_step"] = 0, step
         state["reference_V"] = min(V, state["reference_V"])
     if reversed_course or state["stalled"] >= _PATIENCE:

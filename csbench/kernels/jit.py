@@ -23,7 +23,7 @@ Kernel = Callable[..., Any]
 
 
 @cache
-def _cache_folder() -> str | None:
+def cache_folder() -> str | None:
     """A folder named after all kernel sources, or None where nothing can be written.
 
     Numba watches only a function's own file, so it would miss an edit to a helper elsewhere.
@@ -40,7 +40,7 @@ def _cache_folder() -> str | None:
 
 
 def _compile(function: Kernel, fastmath: frozenset[str] = FASTMATH, **options: Any) -> Kernel:
-    folder = _cache_folder()
+    folder = cache_folder()
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
         return numba.njit(

@@ -101,7 +101,9 @@ def interleave(typing: Any, array: Any, a: Any, b: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         rows = [
-            builder.load(_address(context, builder, signature, (arguments[0], at), _ENTRIES), align=2)
+            builder.load(
+                _address(context, builder, signature, (arguments[0], at), _ENTRIES), align=2
+            )
             for at in arguments[1:]
         ]
         halves = []

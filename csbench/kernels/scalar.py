@@ -170,7 +170,9 @@ def _one_minus(value: float) -> float:
 
 
 @helper
-def _integrate(mixture: Array, block_length: int, information: bool, snr: Array, out: Array) -> None:
+def _integrate(
+    mixture: Array, block_length: int, information: bool, snr: Array, out: Array
+) -> None:
     weights, means, variances = mixture[0], mixture[1], mixture[2]
     components = weights.size
     radial = means[0] == 0 and means[-1] == 0

@@ -54,11 +54,6 @@ class BlockBernoulliGaussian(BlockPrior):
         weights = (1 - self.sparsity, self.sparsity)
         return Mixture(weights, (0.0, 0.0), (0.0, 1.0), self.block_length)
 
-    def entries_per_block(self, n: int) -> int:
-        if n % self.block_length:
-            raise InputError(f"n = {n} is not a multiple of block_length = {self.block_length}.")
-        return self.block_length
-
     def _posterior_log_odds(self, log_ratios: Array) -> Array:
         p = self.sparsity
         return log_ratios + (math.log(p) - math.log1p(-p) if p < 1 else math.inf)
@@ -130,10 +125,12 @@ class KBlockSparse(BlockPrior):
             if probability > 0
         ]
 
+    @property
+    def least_length(self) -> int:
+        return self.blocks
+
     def entries_per_block(self, n: int) -> int:
-        if n % self.blocks:
-            raise InputError(f"n = {n} is not a multiple of blocks = {self.blocks}.")
-        return n // self.blocks
+        return super().entries_per_block(n) * n // self.blocks
 
     def _sample_components(self, blocks: int, rng: np.random.Generator) -> Array:
         count = rng.choice(self.max_active + 1, p=self.count_probabilities)

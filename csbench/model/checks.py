@@ -46,7 +46,9 @@ def non_negative_array(name: str, value: Any) -> Array:
 def vector(name: str, array: Array, length: int, why: str) -> Array:
     """`array`, which may be a single row or column, with one dimension."""
     if array.shape not in ((length,), (length, 1), (1, length)):
-        raise InputError(f"{name} has shape {array.shape}, but {why}, so it needs {length} entries.")
+        raise InputError(
+            f"{name} has shape {array.shape}, but {why}, so it needs {length} entries."
+        )
     return array.reshape(length)
 
 

@@ -49,6 +49,12 @@ class Mixture:
         """The share of entries not drawn from a point mass: the information dimension."""
         return float(self.table[0, self.table[2] > 0].sum())
 
+    def support(self, components: Array) -> Array:
+        """Which entries are active: not zero, nor from the weaker of two zero-mean components."""
+        powers = np.square(self.means) + self.variances
+        is_background = len(powers) == 2 and not any(self.means) and powers[0] != powers[1]
+        return (powers > (powers.min() if is_background else 0))[components]
+
     def mmse(self, snr: Array) -> Array:
         if self.labelled:
             return (self.table[2] / (1 + snr[..., None] * self.table[2])) @ self.table[0]

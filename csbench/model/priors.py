@@ -32,9 +32,16 @@ class Prior(ABC):
         """What a very long signal looks like, with the probability of each possibility."""
         return [(1.0, self.marginal)]
 
+    @property
+    def least_length(self) -> int:
+        """The length of the shortest signal. Every length is a multiple of it."""
+        return self.marginal.block_length
+
     def entries_per_block(self, n: int) -> int:
         """How many consecutive entries of a signal of length `n` share a component."""
-        return 1
+        if n % self.least_length:
+            raise InputError(f"n must be a multiple of {self.least_length} for {self}, not {n}.")
+        return self.marginal.block_length
 
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         """A signal of length `n`."""

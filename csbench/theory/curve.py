@@ -9,6 +9,7 @@ stretch between turning points holds at most one root. Everything is then polish
 function. The variable throughout is u = ln s.
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -82,7 +83,7 @@ class Curve:
         self.cusp_u = find_root(curvature, self.u[peaks - 1], self.u[peaks + 1], tolerance=1e-9)
         self.cusp_noise_var = self._derivatives(self.cusp_u)[0]
         ends = [0, *peaks, descent.size]
-        valleys = [a + np.argmin(descent[a:b]) for a, b in zip(ends, ends[1:], strict=False)]
+        valleys = [a + np.argmin(descent[a:b]) for a, b in itertools.pairwise(ends)]
         # Each side of each peak, as points in order of rising descent.
         self._flanks = []
         for index, peak in enumerate(peaks):

@@ -1,0 +1,5 @@
+import sys
+
+from csbench.cli import main
+
+sys.exit(main())

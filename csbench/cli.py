@@ -1,0 +1,282 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, CycloptsError, Parameter
+from rich.console import Console
+
+from csbench.errors import InputError
+from csbench.text import printable
+
+SOME_SOLVES_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = App(
+    name="csbench",
+    help="How many dB is a compressed-sensing algorithm from the best possible?",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+Sizes = Annotated[list[int] | None, Parameter(consume_multiple=True)]
+
+
+@app.command
+def run(
+    experiment: str,
+    /,
+    *,
+    out: Path | None = None,
+    trials: int | None = None,
+    n: Sizes = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    retry_failed: bool = False,
+) -> int:
+    """Run an experiment, or go on with it, and show its leaderboard.
+
+    Parameters
+    ----------
+    experiment
+        A TOML file, or a built-in name such as quick.
+    out
+        The folder for its results. By default, runs/NAME.
+    trials
+        Overrides the experiment's number of trials.
+    n
+        Overrides its number of unknowns. Several may be given.
+    workers
+        How many processes. By default, as many as cores and memory allow.
+    scheduler
+        The address of a Dask scheduler to run on.
+    retry_failed
+        Try the stored failures again.
+    """
+    from csbench.runner.run import run as run_experiment
+
+    out = out or Path("runs") / Path(experiment).stem
+    options: dict[str, Any] = {"trials": trials, "n": n, "workers": workers, "scheduler": scheduler}
+    try:
+        results = run_experiment(experiment, out, retry_failed=retry_failed, **options)
+    except OSError as error:
+        raise InputError(
+            f"The run stopped: {_reason(error)}. The same command goes on from here."
+        ) from None
+
+    from csbench.report.terminal import show_leaderboard
+    from csbench.runner.rows import FAILURES
+
+    show_leaderboard(results, Console())
+    print(printable(f"Results are in {out}."))
+    if results["status"].isin(FAILURES).any():
+        print(printable(f"For the tracebacks: {shlex.join(['csbench', 'failures', str(out)])}"))
+        return SOME_SOLVES_FAILED
+    return 0
+
+
+@app.command
+def leaderboard(folder: Path, /) -> None:
+    """Show the leaderboard of a folder of results, finished or not."""
+    from csbench.report.terminal import show_leaderboard
+    from csbench.runner.results import load
+
+    show_leaderboard(load(folder), Console())
+
+
+@app.command
+def failures(folder: Path, /) -> None:
+    """Show why solves failed, with tracebacks and the commands that repeat them."""
+    from csbench.report.terminal import show_failures
+    from csbench.runner.results import load
+
+    show_failures(load(folder), Console())
+
+
+@app.command
+def debug(
+    experiment: str,
+    algorithm: str,
+    /,
+    *,
+    trial: int = 0,
+    n: int | None = None,
+    rate: float | None = None,
+    noise_var: float | None = None,
+) -> int:
+    """Repeat one solve in this process, and enter pdb if it raises.
+
+    Parameters
+    ----------
+    experiment
+        A TOML file, or a built-in name.
+    algorithm
+        Its label on the leaderboard.
+    trial
+        Which trial, counting from 0.
+    n
+        With rate and noise-var, picks the cell. By default, the first.
+    """
+    from csbench.runner.debug import debug as debug_solve
+    from csbench.runner.experiment import Experiment
+
+    loaded = Experiment.load(experiment, n=n)
+    succeeded = debug_solve(loaded, algorithm, trial, rate=rate, noise_var=noise_var)
+    return 0 if succeeded else SOME_SOLVES_FAILED
+
+
+@app.command
+def bound(
+    *,
+    sparsity: float | None = None,
+    prior: str | None = None,
+    rate: float | None = None,
+    gamma_db: float | None = None,
+    snr_db: float | None = None,
+    noise_var: float | None = None,
+    target_mse: float | None = None,
+    target_db: float | None = None,
+    json: bool = False,
+) -> None:
+    """Show the bounds at a rate, or the least rate for a target MSE.
+
+    Parameters
+    ----------
+    sparsity
+        The share of non-zeros in a Bernoulli-Gaussian signal.
+    prior
+        Any other prior, as in an experiment file: '{ name = "k-block-sparse", blocks = 12, max_active = 3 }'.
+    rate
+        Measurements per unknown.
+    gamma_db
+        10 log10(1 / noise variance). Give this, snr-db or noise-var.
+    snr_db
+        10 log10(signal power / noise variance).
+    noise_var
+        The noise variance, which may be 0.
+    target_mse
+        Find the least rate that reaches this MSE.
+    target_db
+        The same, with the MSE in dB.
+    json
+        Print JSON, in which null stands for what is absent or infinite.
+    """
+    import msgspec
+
+    from csbench.model import catalog
+    from csbench.model.noise import from_decibels, noise_var_of
+    from csbench.report.bound import lines, summary
+
+    _one_of(sparsity=sparsity, prior=prior)
+    described = (
+        {"name": "bernoulli-gaussian", "sparsity": sparsity}
+        if prior is None
+        else catalog.parse(prior)
+    )
+    built = catalog.build("prior", described)
+    noise = _one_of(gamma_db=gamma_db, snr_db=snr_db, noise_var=noise_var)
+    if target_db is not None:
+        _one_of(target_mse=target_mse, target_db=target_db)
+        target_mse = from_decibels("target_db", target_db)
+    found = summary(built, noise_var_of(*noise, built.marginal.power), rate, target_mse)
+    print(
+        msgspec.json.format(msgspec.json.encode(found)).decode()
+        if json
+        else "\n".join(lines(found))
+    )
+
+
+def _one_of(**options: Any) -> tuple[str, Any]:
+    given = [item for item in options.items() if item[1] is not None]
+    if len(given) != 1:
+        raise InputError(
+            f"Give one of {', '.join('--' + name.replace('_', '-') for name in options)}."
+        )
+    return given[0]
+
+
+@app.command(name="list")
+def list_everything() -> None:
+    """List the algorithms, priors, matrices and built-in experiments."""
+    from csbench.report.listing import show_listing
+
+    show_listing(Console())
+
+
+@app.command
+def new(folder: Path, /) -> None:
+    """Write a working experiment and a plug-in to edit."""
+    templates = [
+        Path(__file__).parent / "template" / name for name in ("experiment.toml", "my_solver.py")
+    ]
+    for template in templates:
+        if (folder / template.name).exists():
+            raise InputError(f"{folder / template.name} exists already, and is left as it is.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for template in templates:
+        (folder / template.name).write_bytes(template.read_bytes())
+    command = shlex.join(
+        ["csbench", "run", str(folder / "experiment.toml"), "--out", str(folder / "results")]
+    )
+    print(printable(f"Wrote experiment.toml and my_solver.py in {folder}. Next:\n  {command}"))
+
+
+@app.command
+def export(
+    experiment: str,
+    /,
+    *,
+    out: Path,
+    format: Literal["npz", "mat"] = "npz",
+    trials: int | None = None,
+    n: Sizes = None,
+) -> None:
+    """Write an experiment's problems as files, for a solver in another language.
+
+    Parameters
+    ----------
+    experiment
+        A TOML file, or a built-in name.
+    out
+        The folder to write.
+    format
+        NumPy's or MATLAB's.
+    trials
+        Overrides the experiment's number of trials.
+    n
+        Overrides its number of unknowns.
+    """
+    from csbench.runner.exchange import export as export_problems
+    from csbench.runner.experiment import Experiment
+
+    paths = export_problems(Experiment.load(experiment, trials=trials, n=n), out, format)
+    print(printable(f"Wrote {len(paths):,} problems in {out}."))
+    print("Save each estimate as x, under its problem's file name, in a folder of their own.")
+    print('Then add { estimates = "THAT_FOLDER" } to the experiment\'s algorithms, and run it.')
+
+
+def _reason(error: OSError) -> str:
+    where = f" ({error.filename})" if error.filename else ""
+    return f"{error.strerror or error}{where}"
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        return app(arguments, exit_on_error=False) or 0
+    except CycloptsError:  # already shown
+        return BAD_INPUT
+    except BrokenPipeError:  # as after `| head`
+        return 0
+    except (InputError, OSError) as error:
+        print(
+            printable(f"Error: {_reason(error) if isinstance(error, OSError) else error}"),
+            file=sys.stderr,
+        )
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print(
+            "Interrupted. A run keeps its rows, and the same command goes on from here.",
+            file=sys.stderr,
+        )
+        return INTERRUPTED

@@ -1,0 +1,79 @@
+"""Priors and matrices by name, to and from the tables that files hold."""
+
+import dataclasses
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+from csbench.errors import InputError, unknown
+from csbench.model.block_priors import BlockBernoulliGaussian, KBlockSparse
+from csbench.model.matrices import GaussianMatrix
+from csbench.model.priors import BernoulliGaussian, GaussianMixture
+
+KINDS: dict[str, dict[str, Any]] = {
+    "prior": {
+        kind.name: kind
+        for kind in (BernoulliGaussian, GaussianMixture, BlockBernoulliGaussian, KBlockSparse)
+    },
+    "matrix": {GaussianMatrix.name: GaussianMatrix},
+}
+
+
+def plain_name(name: Any) -> str:
+    """A name as the catalog spells it, however it was typed."""
+    return str(name).strip().lower().replace("_", "-").replace(" ", "-")
+
+
+def plain_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A table with its keys as Python spells them, however they were typed."""
+    plain: dict[str, Any] = {}
+    for key, value in table.items():
+        if (name := plain_name(key).replace("-", "_")) in plain:
+            raise InputError(f"The key {name!r} is given twice.")
+        plain[name] = value
+    return plain
+
+
+def construct(kind: Any, what: str, table: Mapping[str, Any]) -> Any:
+    """The dataclass `kind` with the fields in `table`, or an error that names the wrong key."""
+    fields = {field.name: field for field in dataclasses.fields(kind) if field.init}
+    for key in table.keys() - fields.keys():
+        raise unknown(f"key in {what}:", key, fields)
+    for name, field in fields.items():
+        if name not in table and field.default is field.default_factory:
+            raise InputError(f"{what[0].upper()}{what[1:]} needs {name!r}.")
+    return kind(**table)
+
+
+def build(what: str, description: Any) -> Any:
+    """The prior or matrix that a name, or a table with a name, describes."""
+    kinds = KINDS[what]
+    if isinstance(description, tuple(kinds.values())):
+        return description
+    table = plain_keys(description) if isinstance(description, Mapping) else {"name": description}
+    if "name" not in table:
+        raise InputError(f"The {what} needs a name. Choose from: {', '.join(kinds)}.")
+    typed = table.pop("name")
+    if (name := plain_name(typed)) not in kinds:
+        raise unknown(what, typed, kinds)
+    return construct(kinds[name], f"the {name} {what}", table)
+
+
+def parse(text: str) -> Any:
+    """A description as typed on a command line: a TOML table, with or without braces, or a name."""
+    if "=" not in text:
+        return text
+    try:
+        return tomllib.loads(f"table = {{{text.strip().removeprefix('{').removesuffix('}')}}}")[
+            "table"
+        ]
+    except tomllib.TOMLDecodeError:
+        raise InputError(
+            f"{text!r} is not a TOML table. Write it as in an experiment file, such as "
+            """'{ name = "block-bernoulli-gaussian", sparsity = 0.1, block_length = 4 }'."""
+        ) from None
+
+
+def describe(part: Any) -> dict[str, Any]:
+    """The table that `build` turns back into `part`."""
+    return {"name": part.name, **dataclasses.asdict(part)}

@@ -1,0 +1,24 @@
+"""The three ways to state a noise level."""
+
+import math
+from typing import Any
+
+from csbench.errors import non_negative, real_number
+
+NOISE_KEYS = ("gamma_db", "snr_db", "noise_var")
+
+
+def from_decibels(name: str, decibels: Any, scale: float = 1.0) -> float:
+    """`scale * 10^(decibels / 10)`, rounded so that -30 dB is 0.001 on every machine."""
+    decibels = real_number(name, decibels, "within 300 dB of 0", lambda db: abs(db) <= 300)
+    return float(f"{scale * 10 ** (decibels / 10):.13g}")
+
+
+def noise_var_of(key: str, value: Any, signal_power: float) -> float:
+    """The noise variance that one of `NOISE_KEYS` states. Infinitely many dB mean no noise."""
+    if key == "noise_var":
+        return non_negative(key, value)
+    if value == math.inf:
+        return 0.0
+    decibels = real_number(key, value, "a number of dB", math.isfinite)
+    return from_decibels(key, -decibels, signal_power if key == "snr_db" else 1.0)

@@ -1,0 +1,57 @@
+"""What there is to choose from."""
+
+import dataclasses
+import inspect
+import tomllib
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from csbench.algorithms import registry
+from csbench.model.catalog import KINDS
+from csbench.runner.experiment import built_in_experiments
+
+
+def _described(summary: str, parameters: list[str]) -> str:
+    return summary + (f"\nParameters: {', '.join(parameters)}" if parameters else "")
+
+
+def _algorithms() -> Iterator[tuple[str, str]]:
+    for name in registry.names():
+        if (algorithm := registry.registered(name)) is None:
+            point, *_ = entry_points(group=registry.ENTRY_POINT_GROUP, name=name)
+            yield name, f"An installed plug-in, {point.value}."
+        elif algorithm.name != name:
+            yield name, f"Another name for {algorithm.name}."
+        else:
+            yield name, _described(algorithm.summary, list(algorithm.parameters))
+
+
+def _kinds(what: str) -> Iterator[tuple[str, str]]:
+    for name, kind in KINDS[what].items():
+        summary = (inspect.getdoc(kind) or "").split("\n")[0].replace("`", "")
+        yield name, _described(summary, [field.name for field in dataclasses.fields(kind)])
+
+
+def _experiments() -> Iterator[tuple[str, str]]:
+    for name, path in built_in_experiments().items():
+        yield name, tomllib.loads(path.read_text(encoding="utf-8"))["description"]
+
+
+def show_listing(console: Console) -> None:
+    sections = {
+        "Algorithms": _algorithms(),
+        "Priors": _kinds("prior"),
+        "Matrices": _kinds("matrix"),
+        "Experiments": _experiments(),
+    }
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    for title, entries in sections.items():
+        table.add_row(Text(("\n" if table.row_count else "") + title, "bold"))
+        for name, description in entries:
+            table.add_row(Text(f"  {name}"), Text(description))
+    console.print(table)

@@ -1,0 +1,1 @@
+"""From an experiment to stored rows: planning, isolated workers, and the store."""

@@ -1,0 +1,102 @@
+"""Files for solvers that run elsewhere: problems out, estimates back in.
+
+A problem's file name includes a key of its instance. An estimate is saved under the same name, so
+it can never be scored against any other instance.
+"""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from csbench.algorithms.registry import Estimate, InvalidEstimate
+from csbench.errors import InputError, non_negative, unknown
+from csbench.model import data_files
+from csbench.model.checks import vector
+from csbench.model.instances import Cell, Trial
+from csbench.runner.experiment import Experiment
+
+_FORMATS = ("npz", "mat")
+
+
+def _stem(trial: Trial, cell: Cell) -> str:
+    key = hashlib.sha256(repr((trial.model.key, *cell, trial.index)).encode()).hexdigest()[:10]
+    return f"problem-n{cell.n}-m{cell.m}-trial{trial.index}-{key}"
+
+
+def export(
+    experiment: "str | os.PathLike[str] | Experiment",
+    out: "str | os.PathLike[str]",
+    format: str = "npz",
+) -> list[Path]:
+    """Write a file for each problem and one for each matrix, and return the problems' paths.
+
+    A problem holds `y`, `noise_var`, the prior's mixture, and `matrix_file`, whose `A` has the
+    problem's matrix as its first `m` rows. The true signal is left out.
+    """
+    if format not in _FORMATS:
+        raise unknown("format", format, _FORMATS)
+    experiment, folder, paths = Experiment.load(experiment), Path(out), []
+    model, known = experiment.model, {}
+    if model.prior is not None:
+        known = {
+            f"prior_{k}": getattr(model.prior.marginal, k)
+            for k in ("weights", "means", "variances")
+        }
+    folder.mkdir(parents=True, exist_ok=True)
+    for n, grid in groupby(experiment.cells, key=lambda cell: cell.n):
+        cells = list(grid)
+        for index in range(experiment.trial_count):
+            trial = Trial(model, n, index, cells[-1].m)
+            matrix_file = f"matrix-n{n}-m{trial.rows}-trial{index}-{model.key[:10]}.{format}"
+            data_files.write_arrays(folder / matrix_file, {"A": trial.A})
+            for cell in cells:
+                noise_var = np.nan if cell.noise_var is None else cell.noise_var
+                arrays = {"y": trial.problem(cell).y, "m": cell.m, "noise_var": noise_var}
+                paths.append(folder / f"{_stem(trial, cell)}.{format}")
+                data_files.write_arrays(paths[-1], {**arrays, **known, "matrix_file": matrix_file})
+    return paths
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def estimate_files(folder: Path) -> dict[str, tuple[Path, str]]:
+    """The estimates in a folder, each with a digest of its contents, by the name of its problem."""
+    found: dict[str, tuple[Path, str]] = {}
+    for path in sorted(folder.glob("problem-*")):
+        if path.suffix.lower() in data_files.SUFFIXES:
+            if path.stem in found:
+                raise InputError(f"{path} and {found[path.stem][0].name} are for one problem.")
+            found[path.stem] = path, _digest(path)
+    if not found:
+        raise InputError(
+            f"{folder} holds no estimates. Name each as its exported problem is named."
+        )
+    return found
+
+
+def read_estimate(
+    files: Mapping[str, tuple[Path, str]], trial: Trial, cell: Cell
+) -> tuple[Estimate, float | None]:
+    """A problem's estimate, and the seconds that its file reports, if it does."""
+    if (stem := _stem(trial, cell)) not in files:
+        raise InvalidEstimate(f"There is no estimate named {stem}.")
+    path, digest = files[stem]
+    try:
+        if _digest(path) != digest:
+            raise InputError(f"{path} has changed since this run began.")
+        x = vector(path.name, data_files.read_array(path, "x"), cell.n, f"n is {cell.n}")
+        seconds = None
+        if path.suffix.lower() in (".npz", ".mat"):
+            with suppress(data_files.NoSuchArray):
+                reported = data_files.read_array(path, "seconds")
+                seconds = non_negative("seconds", reported.squeeze().tolist())
+    except InputError as error:
+        raise InvalidEstimate(*error.args) from None
+    return Estimate(x), seconds

@@ -1,0 +1,105 @@
+"""A name for a Python value, functions included, that is the same in every process.
+
+A pickle will not do: it holds file names and line numbers, which differ each time a notebook cell
+runs, and it orders sets at random.
+"""
+
+import dis
+import functools
+import hashlib
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+_PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice)
+_CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+
+
+class Fingerprint:
+    """`modules` collects the modules that the values refer to by name, whose files matter too."""
+
+    def __init__(self, *values: Any) -> None:
+        self.modules: set[str] = set()
+        self._hash = hashlib.sha256()
+        self._open: list[int] = []
+        self.add(values)
+
+    def __str__(self) -> str:
+        return self._hash.hexdigest()[:16]
+
+    def add(self, value: Any) -> None:
+        self._hash.update(type(value).__qualname__.encode())
+        if isinstance(value, _PLAIN):
+            self._hash.update(value if isinstance(value, bytes) else repr(value).encode())
+        elif id(value) in self._open:  # it contains itself, as a recursive function does
+            self.add(self._open.index(id(value)))
+        else:
+            self._open.append(id(value))
+            for part in self._parts(value):
+                self.add(part)
+            self._open.pop()
+        self._hash.update(b"\0")
+
+    def _parts(self, value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return value
+        if type(value) in (dict, types.MappingProxyType):
+            return value.items()
+        if isinstance(value, set | frozenset):
+            members = [Fingerprint(member) for member in value]
+            self.modules.update(*(member.modules for member in members))
+            return sorted(map(str, members))
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return value.shape, str(value.dtype), value.tobytes()
+        if isinstance(value, types.ModuleType):
+            self.modules.add(value.__name__)
+            return [value.__name__]
+        if isinstance(value, types.CodeType):
+            return value.co_code, value.co_consts, value.co_names, value.co_varnames
+        if module := importable_from(value):
+            self.modules.add(module)
+            return module, value.__qualname__
+        if isinstance(value, types.FunctionType):
+            return self._function_parts(value)
+        if isinstance(value, type):
+            own = {key: item for key, item in vars(value).items() if key not in _CLASS_BOOKKEEPING}
+            return value.__name__, value.__bases__, own
+        if isinstance(value, property | functools.cached_property):
+            return [value.fget if isinstance(value, property) else value.func]
+        for wrapped in ("py_func", "__wrapped__"):  # compiled, cached and static functions
+            if isinstance(inner := getattr(value, wrapped, None), types.FunctionType):
+                return [inner]
+        try:
+            recipe = value.__reduce_ex__(4)
+        except TypeError:
+            return [repr(value)]
+        return [list(part) if hasattr(part, "__next__") else part for part in recipe]
+
+    def _function_parts(self, function: types.FunctionType) -> Any:
+        used, codes = {}, [function.__code__]
+        for code in codes:
+            codes += [const for const in code.co_consts if isinstance(const, types.CodeType)]
+            for instruction in dis.get_instructions(code):
+                name = instruction.argval
+                if instruction.opname == "IMPORT_NAME":
+                    self.modules |= {name, *(f"{name}.{other}" for other in code.co_names)}
+                elif (
+                    instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+                    and name in function.__globals__
+                ):
+                    used[name] = function.__globals__[name]
+        closure = [cell.cell_contents for cell in function.__closure__ or ()]
+        return function.__code__, function.__defaults__, function.__kwdefaults__, closure, used
+
+
+def importable_from(value: Any) -> str | None:
+    """The module from which another process could import this function or class by its name."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+    if not (isinstance(module, str) and isinstance(name, str)) or module == "__main__":
+        return None
+    found = functools.reduce(
+        lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(module)
+    )
+    return module if found is value else None

@@ -1,0 +1,78 @@
+"""Running tasks on this machine, with one single-threaded worker per core."""
+
+import threading
+from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from queue import SimpleQueue
+
+from csbench.errors import whole_number
+from csbench.machine import require_memory, usable_cores, usable_memory
+from csbench.model.instances import Cell
+from csbench.runner.rows import Row
+from csbench.runner.tasks import Job, Task, execute
+from csbench.runner.worker import Stopped, Worker
+
+_PROCESS_BYTES = 400e6
+_BYTES_PER_ENTRY = 8 * 3  # the matrix, and room for a solver to copy it twice
+_USABLE_SHARE = 0.9
+MAX_WORKERS = 1024
+
+
+def worker_count(cells: Sequence[Cell], requested: int | None, memory_gb: float | None) -> int:
+    """As many workers as the cores and the memory allow, unless the user says how many."""
+    n, m, _ = max(cells, key=lambda cell: cell.n * cell.m)
+    require_memory(10 * n * m, f"A {m:,} x {n:,} matrix")  # with the built-ins' packed copy
+    if requested is not None:
+        return whole_number("workers", requested, most=MAX_WORKERS)
+    each = 1e9 * memory_gb if memory_gb else _PROCESS_BYTES + _BYTES_PER_ENTRY * n * m
+    return max(1, min(usable_cores(), int(_USABLE_SHARE * usable_memory() / each)))
+
+
+def memory_limit(workers: int, memory_gb: float | None) -> float:
+    return 1e9 * memory_gb if memory_gb else _USABLE_SHARE * usable_memory() / workers
+
+
+def run_locally(
+    job: Job, tasks: Sequence[Task], count: int, memory_gb: float | None
+) -> Generator[list[Row], None, None]:
+    """Rows as they finish. Closing the generator ends the workers."""
+    count = min(count, len(tasks))
+    waiting = deque(tasks)
+    finished: SimpleQueue[list[Row] | Exception | None] = SimpleQueue()
+
+    def supervise(worker: Worker) -> None:
+        try:
+            with closing(worker), suppress(Stopped):
+                while task := _next(waiting):
+                    for rows in execute(job, task, worker):
+                        finished.put(rows)
+            finished.put(None)
+        except Exception as error:
+            finished.put(error)
+
+    workers = [Worker(memory_limit(count, memory_gb)) for _ in range(count)]
+    threads = [threading.Thread(target=supervise, args=[w], daemon=True) for w in workers]
+    for thread in threads:
+        thread.start()
+    try:
+        while count:
+            item = finished.get()
+            if isinstance(item, Exception):
+                raise item
+            if item is None:
+                count -= 1
+            else:
+                yield item
+    finally:
+        for worker in workers:
+            worker.stop()
+        for thread in threads:
+            thread.join()
+
+
+def _next(waiting: deque[Task]) -> Task | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

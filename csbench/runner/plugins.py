@@ -1,0 +1,126 @@
+"""Users' code, as a snapshot that any worker can load.
+
+A worker imports from the snapshot and not from disk. So a file that is edited during a run cannot
+leak into its results, and a worker on another machine needs no copy of it.
+"""
+
+import functools
+import importlib
+import importlib.util
+import pickle
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from importlib.abc import SourceLoader
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from csbench.algorithms import registry
+from csbench.algorithms.registry import Algorithm
+from csbench.errors import InputError, unknown
+from csbench.runner.sources import Dependencies, SourceFile, dependencies, is_local
+
+
+class _SnapshotImporter(SourceLoader):
+    def __init__(self, sources: Mapping[str, SourceFile]) -> None:
+        self.sources = sources
+        self.contents = {source.path: source.contents for source in sources.values()}
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        source = self.sources.get(name)
+        if source is None or (source.contents and not source.path.endswith(".py")):
+            return None  # a compiled extension is loaded from its file
+        folders = None if source.package_path is None else list(source.package_path)
+        return importlib.util.spec_from_file_location(
+            name, source.path, loader=self, submodule_search_locations=folders
+        )
+
+    def get_filename(self, name: Any = None) -> str:
+        return self.sources[name].path
+
+    def get_data(self, path: str) -> bytes:
+        return self.contents[path] if path in self.contents else Path(path).read_bytes()
+
+
+@dataclass(frozen=True)
+class Code:
+    """How to get an algorithm: an attribute of a module, or else a pickle of it."""
+
+    module: str = ""
+    attribute: str = ""
+    pickled: bytes = b""
+    search_path: tuple[str, ...] = ()
+    sources: Mapping[str, SourceFile] = field(default_factory=dict)
+    _loaded: dict[str, ModuleType] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of_file(cls, path: Path, attribute: str, search_path: tuple[str, ...]) -> "Code":
+        if not path.is_file():
+            raise InputError(f"There is no plug-in file {path}.")
+        # A file such as random.py must not stand in for a module that others rely on.
+        taken = path.stem in sys.stdlib_module_names or not path.stem.isidentifier()
+        name = f"plugin_{path.stem.replace('.', '_')}" if taken else path.stem
+        sources = {name: SourceFile(str(path), path.read_bytes())}
+        return cls(name, attribute, search_path=(str(path.parent), *search_path), sources=sources)
+
+    @contextmanager
+    def imports(self) -> Iterator[None]:
+        """Within this, the snapshot's modules are the ones by those names, and only within it."""
+        importer: Any = _SnapshotImporter(self.sources)
+        outer_path = sys.path[:]
+        hidden = {name: sys.modules.pop(name) for name in self.sources if name in sys.modules}
+        sys.modules.update(self._loaded)
+        sys.meta_path.insert(0, importer)
+        sys.path[:] = dict.fromkeys([*self.search_path, *outer_path])
+        try:
+            yield
+        finally:
+            sys.path[:] = outer_path
+            sys.meta_path.remove(importer)
+            self._loaded.update({n: sys.modules.pop(n) for n in self.sources if n in sys.modules})
+            sys.modules.update(hidden)
+
+    def load(self) -> Algorithm:
+        """The algorithm. Call this, and the algorithm itself, within `imports`."""
+        if self.pickled:
+            return pickle.loads(self.pickled)
+        module = importlib.import_module(self.module)
+        try:
+            function = functools.reduce(getattr, self.attribute.split("."), module)
+        except AttributeError:
+            own = (n for n, v in vars(module).items() if getattr(v, "__module__", 0) == self.module)
+            raise unknown(f"function in {self.module}:", self.attribute, own) from None
+        return registry.of_function(function, self.attribute)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    code: Code
+    needs: str
+    batched: bool
+    dependencies: Dependencies
+
+
+def inspect_plugin(code: Code, parameter_sets: list[dict[str, Any]]) -> Inspection:
+    """Import a plug-in, check its parameters and take its snapshot. This runs its code."""
+    before = set(sys.modules)
+    with code.imports():
+        algorithm = code.load()
+        for parameters in parameter_sets:
+            algorithm.check_parameters(parameters)
+        # What it really imported catches what reading its source cannot, such as importlib calls.
+        imported = [
+            name
+            for name in set(sys.modules) - before
+            if isinstance(file := vars(sys.modules[name]).get("__file__"), str)
+            and is_local(file)
+            and not name.startswith("csbench.")
+        ]
+        found = dependencies([code.module, *imported])
+        snapshot = replace(code, search_path=tuple(sys.path), sources=found.local)
+    for name in found.local:  # the next plug-in may have other modules by the same names
+        sys.modules.pop(name, None)
+    return Inspection(snapshot, algorithm.needs, algorithm.batched, found)

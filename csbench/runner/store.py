@@ -1,0 +1,122 @@
+"""A folder of results: append-only JSON Lines, with a new file for each start of a run.
+
+No file is ever written by two processes or opened for writing twice, so there is nothing to lock,
+and an interruption can damage only the last line of a file.
+"""
+
+import os
+import time
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from csbench.errors import InputError
+from csbench.runner.rows import FORMAT, Header, Row
+
+_SYNC_SECONDS = 2.0
+_CHUNK_BYTES = 1 << 24
+_encoder, _decoder = msgspec.json.Encoder(), msgspec.json.Decoder(Row)
+
+RowKey = tuple[str, int, int, float | None, int]  # solver, n, m, noise_var, trial
+
+
+def row_key(row: Row) -> RowKey:
+    return row.solver, row.n, row.m, row.noise_var, row.trial
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class Store:
+    def __init__(self, folder: "str | os.PathLike[str]") -> None:
+        self.folder = Path(folder).expanduser()
+        self._rows_folder = self.folder / "rows"
+
+    def _files(self) -> list[Path]:
+        return sorted(self._rows_folder.glob("[0-9]*-*.jsonl"))
+
+    def headers(self) -> dict[Path, Header]:
+        """Every start, oldest first. One that was cut off before its header was whole is left out."""
+        headers = {}
+        for path in self._files():
+            with path.open("rb") as file:
+                line = file.readline()
+            if not line.endswith(b"\n"):
+                continue
+            try:
+                if (version := msgspec.json.decode(line, type=_Version).format) > FORMAT:
+                    raise InputError(
+                        f"{path} has results format {version}. Upgrade csbench to read it."
+                    )
+                headers[path] = msgspec.json.decode(line, type=Header)
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise InputError(f"The first line of {path} is damaged: {error}.") from None
+        return headers
+
+    def rows(self, header: Header) -> dict[RowKey, Row]:
+        """The rows that count for `header`. Where a solve was stored twice, the later one counts."""
+        solvers, cells = {entrant.key for entrant in header.algorithms}, set(header.cells)
+        current = {}
+        for path, theirs in self.headers().items():
+            if theirs.instances != header.instances or solvers.isdisjoint(
+                e.key for e in theirs.algorithms
+            ):
+                continue
+            for row in _read_rows(path):
+                key = row_key(row)
+                if key[0] in solvers and key[1:4] in cells and row.trial < header.trials:
+                    # Under another timeout, a solve that came near it might have ended otherwise.
+                    seconds, limit = row.seconds or 0.0, header.timeout
+                    if seconds >= limit if row.status == "timeout" else seconds <= limit:
+                        current[key] = row
+        return current
+
+    def start(self, header: Header) -> "Appender":
+        self._rows_folder.mkdir(parents=True, exist_ok=True)
+        last = max((int(path.name.partition("-")[0]) for path in self._files()), default=0)
+        return Appender(self._rows_folder / f"{last + 1:06}-{uuid.uuid4().hex[:8]}.jsonl", header)
+
+
+def _read_rows(path: Path) -> Iterator[Row]:
+    with path.open("rb") as file:
+        file.readline()
+        while chunk := file.read(_CHUNK_BYTES) + file.readline():
+            whole = chunk[: chunk.rfind(b"\n") + 1]
+            try:
+                yield from _decoder.decode_lines(whole)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                yield from _salvage(path, whole)
+
+
+def _salvage(path: Path, lines: bytes) -> Iterator[Row]:
+    warnings.warn(f"{path} has damaged lines. The next run will redo those solves.", stacklevel=1)
+    for line in lines.splitlines():
+        try:
+            yield _decoder.decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue
+
+
+class Appender:
+    """One start's file. A row survives the death of the process as soon as `append` returns."""
+
+    def __init__(self, path: Path, header: Header) -> None:
+        self._file, self._synced = path.open("xb", buffering=0), time.monotonic()
+        self.append([header])
+
+    def append(self, records: Sequence[Any]) -> None:
+        unwritten = memoryview(_encoder.encode_lines(records))
+        while unwritten:
+            unwritten = unwritten[self._file.write(unwritten) :]
+        if time.monotonic() > self._synced + _SYNC_SECONDS:  # against a power cut too
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def close(self) -> None:
+        with self._file:
+            os.fsync(self._file.fileno())

@@ -1,0 +1,145 @@
+"""The unit of work: one trial's missing solves, carried out in a worker that may die at any time."""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from csbench.errors import InputError
+from csbench.model.instances import Cell, Model
+from csbench.runner.rows import FAILURES, Row
+from csbench.runner.session import Solver
+from csbench.runner.worker import Worker, WorkerLost
+
+_SET_UP_SECONDS = 3600
+# Batches are used where they save real time; the rest of the solves are each timed.
+_LEAST_BATCH = 8
+_LEAST_BATCHED_ENTRIES = 2**22
+_LARGEST_BATCH = 128
+_TIMED_PER_TRIAL = 4
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all of a run's tasks share."""
+
+    model: Model
+    solvers: Mapping[str, Solver]
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Task:
+    """The cells, all of one n, that each solver (by key) has yet to solve in one trial."""
+
+    trial: int
+    pending: Mapping[str, Sequence[Cell]]
+    timed: frozenset[Cell]  # to be solved singly even by a solver that could batch them
+
+
+def plan(
+    cells: Sequence[Cell], trials: int, keys: Sequence[str], done: Container[tuple], workers: int
+) -> list[Task]:
+    """Tasks for every solve that is not in `done`, in order of trial."""
+    tasks, grids = [], [list(grid) for _, grid in groupby(cells, key=lambda cell: cell.n)]
+    for trial in range(trials):
+        for grid in grids:
+            pending = {key: [c for c in grid if (key, *c, trial) not in done] for key in keys}
+            if any(pending.values()):
+                stride = -(-len(grid) // _TIMED_PER_TRIAL)  # every cell's turn comes
+                timed = frozenset(grid[trial % stride :: stride])
+                tasks.append(Task(trial, {key: c for key, c in pending.items() if c}, timed))
+    # The last few are split by solver, so that no core waits for one long task.
+    last = [
+        Task(task.trial, {key: pending}, task.timed)
+        for task in (tasks[-workers:] if workers > 1 else [])
+        for key, pending in task.pending.items()
+    ]
+    return tasks[:-workers] + last if last else tasks
+
+
+def execute(job: Job, task: Task, worker: Worker) -> Iterator[list[Row]]:
+    """Rows for all of a task's solves, as they finish."""
+    execution = _Execution(job, task, worker)
+    for key, cells in task.pending.items():
+        together = [cell for cell in cells if cell not in task.timed]
+        entries = cells[0].n * max(cell.m for cell in cells)
+        worthwhile = len(together) >= _LEAST_BATCH and entries >= _LEAST_BATCHED_ENTRIES
+        if not (job.solvers[key].batched and worthwhile):
+            together = []
+        for cell in cells:
+            if not together or cell in task.timed:
+                yield [execution.solve_alone(key, cell)]
+        for start in range(0, len(together), _LARGEST_BATCH):
+            batch = together[start : start + _LARGEST_BATCH]
+            rows = execution.attempt(key, batch)
+            if all(row.mse is not None for row in rows):
+                yield rows
+            else:  # find out which cells are to blame
+                yield from ([execution.solve_alone(key, cell)] for cell in batch)
+
+
+@dataclass
+class _Execution:
+    job: Job
+    task: Task
+    worker: Worker
+
+    def __post_init__(self) -> None:
+        cells = (cell for pending in self.task.pending.values() for cell in pending)
+        tallest = max(cells, key=lambda cell: cell.m)
+        needs_matrix = any(self.job.solvers[key].estimates is None for key in self.task.pending)
+        self.trial = self.job.model, tallest, self.task.trial, needs_matrix
+
+    def solve_alone(self, key: str, cell: Cell) -> Row:
+        """A solver's first solve in a process warms it up, and is repeated if it succeeds."""
+        (row,) = self.attempt(key, [cell])
+        if row.mse is not None and not self.worker.holds[key]:
+            self.worker.holds[key] = True
+            (row,) = self.attempt(key, [cell])
+        return row
+
+    def attempt(self, key: str, cells: list[Cell], may_retry: bool = True) -> list[Row]:
+        timeout, prepared = self.job.timeout * len(cells), False
+        try:
+            self._prepare(key)
+            prepared = True
+            rows = self.worker.call("solve", key, cells, timeout=timeout)
+            if (rows[0].seconds or 0) > timeout:
+                raise WorkerLost("timeout", f"It took longer than {timeout:g} s.", "")
+        except WorkerLost as lost:
+            if lost.from_outside and may_retry:  # perhaps not this solver's doing
+                return self.attempt(key, cells, may_retry=False)
+            if not prepared:
+                raise InputError(
+                    f"Cannot set up trial {self.task.trial}. {lost}\n{lost.log}"
+                ) from None
+            outcome = self.task.trial, lost.status, self.guess_mse
+            seconds = timeout if lost.status == "timeout" else None
+            return [
+                Row(
+                    key,
+                    self.job.model.key,
+                    *cell,
+                    *outcome,
+                    None,
+                    seconds,
+                    None,
+                    str(lost),
+                    lost.log,
+                )
+                for cell in cells
+            ]
+        for row in rows:
+            if row.status in FAILURES and self.worker.output:
+                row.log = f"{self.worker.output}\n{row.log}"
+        return rows
+
+    def _prepare(self, key: str) -> None:
+        holds = self.worker.holds
+        if holds.get("trial", [None])[0] != self.trial:
+            guess_mse = self.worker.call("open_trial", *self.trial, timeout=_SET_UP_SECONDS)
+            holds["trial"] = self.trial, guess_mse
+        self.guess_mse = holds["trial"][1]
+        if key not in holds:
+            self.worker.call("add", self.job.solvers[key], timeout=_SET_UP_SECONDS)
+            holds[key] = False  # not yet warmed up

@@ -1,0 +1,190 @@
+"""A worker process, seen from outside: calls with a time and a memory limit, that may kill it.
+
+This is a plain subprocess and not a `multiprocessing` pool. A pool would import the user's script
+again, could not start inside Dask's daemonic workers, and would outlive a killed parent.
+"""
+
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import psutil
+
+from csbench.errors import InputError
+
+_ONE_THREAD = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
+_POLL_SECONDS = 0.05
+_MOST_COMPILE_SECONDS = 900
+_OUTPUT_KEPT = 4000  # bytes
+
+# It imports the csbench that this process has, installed or not.
+_BOOTSTRAP = (
+    "import sys; sys.path.insert(0, sys.argv[1]); import csbench; del sys.path[0];"
+    "from csbench.runner.worker_main import main; main(*map(int, sys.argv[2:]))"
+)
+
+
+class WorkerLost(Exception):
+    """A call did not return. `status` is "timeout", "crash" or "error"."""
+
+    def __init__(self, status: str, message: str, log: str, from_outside: bool = False) -> None:
+        super().__init__(message)
+        self.status, self.log, self.from_outside = status, log, from_outside
+
+
+class Stopped(Exception):
+    """The worker was told to stop, so its call has no outcome."""
+
+
+class Worker:
+    """Starts its process on the first call, and again after losing it."""
+
+    def __init__(self, memory_limit: float = float("inf")) -> None:
+        self.memory_limit = memory_limit
+        self.holds: dict[Any, Any] = {}
+        """For the caller to note what the process has been given. It is emptied with the process."""
+        self._process: subprocess.Popen[bytes] | None = None
+        self._output, self._stopped, self._lock = b"", False, threading.Lock()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        ours, theirs = socket.socketpair()
+        lifeline, self._lifeline = os.pipe()
+        descriptors = theirs.fileno(), lifeline
+        root = str(Path(__file__).parents[2])
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, root, *map(str, descriptors)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=descriptors,
+            env=os.environ | dict.fromkeys(_ONE_THREAD, "1"),
+            start_new_session=True,  # Ctrl-C is the parent's to handle
+        )
+        theirs.close()
+        os.close(lifeline)
+        assert process.stdout is not None
+        self._connection, self._pipe = Connection(ours.detach()), process.stdout.fileno()
+        os.set_blocking(self._pipe, False)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._connection, selectors.EVENT_READ)
+        self._selector.register(self._pipe, selectors.EVENT_READ)
+        return process
+
+    @property
+    def output(self) -> str:
+        """The end of what the process printed during the last call."""
+        return self._output.decode(errors="replace").strip()
+
+    def call(self, function: Callable[..., Any] | str, *arguments: Any, timeout: float) -> Any:
+        """Call a function, or the session's method of that name, in the process."""
+        with self._lock:
+            if self._stopped:
+                raise Stopped
+            process = self._process = self._process or self._start()
+        self._output, request = b"", cloudpickle.dumps((function, arguments))
+        try:
+            self._connection.send_bytes(request)
+            kind, value = self._wait(process, timeout)
+        except (EOFError, ConnectionError):
+            raise self._crash(process) from None
+        self._read_output()
+        if kind == "refused":
+            raise InputError(value)
+        if kind == "raised":
+            raise WorkerLost("error", *value)
+        return value
+
+    def _wait(self, process: subprocess.Popen[bytes], timeout: float) -> tuple[str, Any]:
+        now = time.monotonic()
+        deadline, next_check, paused = now + timeout, now + _POLL_SECONDS, None
+        while True:
+            for key, _ in self._selector.select(_POLL_SECONDS):
+                if key.fileobj is not self._connection:
+                    self._read_output()
+                    continue
+                kind, value = self._connection.recv()
+                if kind != "compiling":
+                    return kind, value
+                now = time.monotonic()
+                deadline += 0 if paused is None else now - paused
+                paused = now if value else None
+            if (now := time.monotonic()) < next_check:
+                continue
+            next_check = now + _POLL_SECONDS
+            if now > (deadline if paused is None else paused + _MOST_COMPILE_SECONDS):
+                raise self._lose("timeout", f"It was stopped after {timeout:g} s.")
+            if process.poll() is not None:
+                raise EOFError
+            if _memory_of(process.pid) > self.memory_limit:
+                limit = f"{self.memory_limit / 1e9:.3g} GB"
+                raise self._lose("crash", f"It ran out of memory, of which a worker has {limit}.")
+
+    def _read_output(self) -> None:
+        with suppress(BlockingIOError):
+            if printed := os.read(self._pipe, 1 << 16):
+                self._output = (self._output + printed)[-_OUTPUT_KEPT:]
+            elif self._pipe in self._selector.get_map():
+                self._selector.unregister(self._pipe)
+
+    def _crash(self, process: subprocess.Popen[bytes]) -> WorkerLost:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(1)
+        code = process.returncode or 0
+        if code >= 0:
+            return self._lose("crash", f"It ended the process, with exit status {code}.")
+        from_outside = -code in (signal.SIGKILL, signal.SIGTERM)
+        return self._lose("crash", f"The process died: {signal.strsignal(-code)}.", from_outside)
+
+    def _lose(self, status: str, message: str, from_outside: bool = False) -> WorkerLost:
+        self._read_output()
+        self.close()
+        if self._stopped:
+            raise Stopped
+        return WorkerLost(status, message, self.output, from_outside)
+
+    def _kill(self) -> None:
+        if self._process is not None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def stop(self) -> None:
+        """From any thread: end the process for good. A call in progress raises `Stopped`."""
+        with self._lock:
+            self._stopped = True
+            self._kill()
+
+    def close(self) -> None:
+        """End the process and everything that it started."""
+        with self._lock:
+            self._kill()
+            process, self._process = self._process, None
+        if process is not None:
+            with process:  # closes its pipe and waits for it
+                self._selector.close()
+                self._connection.close()
+                os.close(self._lifeline)
+        self.holds.clear()
+
+
+def _memory_of(pid: int) -> int:
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:  # it has just died, which the next look will show
+        return 0

@@ -1,0 +1,26 @@
+"""A plug-in is a function from a problem to an estimate. Edit it, and run the experiment again."""
+
+import numpy as np
+
+import csbench as cs
+
+
+def htp(problem: cs.Problem, *, step: float = 1.0, max_iter: int = 50) -> cs.Estimate:
+    """Hard thresholding pursuit: keep the largest entries of a gradient step, and fit those."""
+    A, y = problem.A, problem.y  # read-only; problem.noise_var and problem.prior are there too
+    m, n = A.shape
+
+    # The true number of non-zeros is unknown, so allow a margin over the prior's mean.
+    expected = n * problem.prior.sparsity
+    size = min(round(expected + 2 * np.sqrt(expected)), m, n)
+
+    column_energy = np.vdot(A, A) / n
+    x, support = np.zeros(n), np.zeros(0, int)
+    for iteration in range(1, max_iter + 1):
+        proposal = x + step / column_energy * (A.T @ (y - A @ x))
+        previous, support = support, np.sort(np.argsort(-np.abs(proposal))[:size])
+        if np.array_equal(support, previous):
+            return cs.Estimate(x, iterations=iteration)
+        x = np.zeros(n)
+        x[support] = np.linalg.lstsq(A[:, support], y)[0]
+    return cs.Estimate(x, iterations=max_iter, converged=False)
