@@ -9,14 +9,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack
 from scipy.special import xlogy
 
 from csbench.algorithms import pattern_search
 from csbench.algorithms.registry import Estimate, register, required
 from csbench.errors import NotApplicable
+from csbench.kernels import whiten
 from csbench.kernels.arrays import Array
-from csbench.machine import require_memory
+from csbench.kernels.elimination import work_space
 from csbench.model.block_priors import KBlockSparse
 from csbench.model.priors import Prior
 from csbench.model.problem import Problem
@@ -46,24 +46,22 @@ def exact_mmse(problem: Problem) -> Estimate:
     model = _model(prior, problem.n)
     if not isinstance(problem.A, np.ndarray):
         raise NotApplicable("exact-mmse needs the matrix's entries, and A is an operator.")
-    gram, field = _whiten(problem, noise_var, model)
-
+    minus_gram, field = _whiten(problem, noise_var, model)
     spread, background = model.active_var - model.inactive_var, model.inactive_var
-    H = spread * gram
-    H[np.diag_indices_from(H)] += 1
     found = pattern_search.posterior(
-        H, math.sqrt(spread) * field, model.block_length, model.log_priors
+        minus_gram, -spread, math.sqrt(spread) * field, model.block_length, model.log_priors
     )
 
     # Given u, x is Gaussian with a mean that is linear in u.
-    columns, entries = found.columns, np.arange(problem.n)
-    response = -background * np.where(entries[:, None] < columns, gram[:, columns], gram[columns].T)
-    response[columns, np.arange(columns.size)] += 1
-    x = background * field + math.sqrt(spread) * np.einsum("ij,j", response, found.mean)
-    variance = background * np.maximum(1 - background * gram.diagonal(), 0)
-    if columns.size:
-        mixed = blas.dgemm(spread, found.covariance.T, response.T).T
-        variance += np.einsum("ij,ij->i", mixed, response)
+    columns = found.columns
+    response = minus_gram[columns]
+    for row, column in zip(response, columns, strict=True):
+        row[:column] = minus_gram[:column, column]
+    response *= background
+    response[np.arange(columns.size), columns] += 1
+    x = background * field + math.sqrt(spread) * (found.mean @ response)
+    variance = background * np.maximum(1 + background * minus_gram.diagonal(), 0)
+    variance += spread * np.einsum("ij,ij->j", found.covariance @ response, response)
     details = {"block_probabilities": found.block_probabilities, "posterior_variance": variance}
     return Estimate(x, details=details)
 
@@ -96,17 +94,38 @@ def _model(prior: Prior, n: int) -> _Model:
 
 
 def _whiten(problem: Problem, noise_var: float, model: _Model) -> tuple[Array, Array]:
-    """The upper triangle of `A^T C^-1 A`, and `A^T C^-1 y`, with C the background's covariance."""
-    m, n = problem.A.shape
-    require_memory(8 * (m + 2 * n) ** 2, f"exact-mmse on a {m} x {n} matrix")
-    transposed, y = np.array(problem.A.T, float, order="F"), problem.y
-    power = model.active_var * np.einsum("ij,ij", transposed, transposed) / m
-    noise_var = max(noise_var, _LEAST_NOISE * power) or 1.0
-    if model.inactive_var > 0:
-        covariance = blas.dsyrk(model.inactive_var, transposed, trans=True)
-        covariance[np.diag_indices(m)] += noise_var
-        factor, _ = lapack.dpotrf(covariance, overwrite_a=True, clean=False)
-        transposed = blas.dtrsm(1.0, factor, transposed, side=True, overwrite_b=True)
-        y, noise_var = blas.dtrsv(factor, y, trans=True), 1.0
-    gram = blas.dsyrk(1 / noise_var, transposed, lower=True).T
-    return gram, blas.dgemv(1 / noise_var, transposed, y)
+    """The upper triangle of `-A^T C^-1 A`, and `A^T C^-1 y`, with C the background's covariance.
+
+    Both are in the Schur complement of C in the symmetric matrix whose top rows are `[C, A, y]`.
+    """
+    A, (m, n) = problem.A, problem.A.shape
+    power = model.active_var * np.einsum("ij,ij", A, A, dtype=float) / m
+    deviation = math.sqrt(max(noise_var, _LEAST_NOISE * power)) or 1.0
+    is_white = model.inactive_var == 0
+    first = 0 if is_white else m  # the first column of A
+    size = first + n + 1
+    work = work_space(size + is_white * m, size)
+    top = work[size:] if is_white else work[:m]
+    np.divide(A, deviation, out=top[:, first : size - 1], dtype=float)
+    top[:, size - 1] = problem.y / deviation
+
+    def subtract_gram(factor: int, depth: int, start: int, stop: int) -> None:
+        work_needed = depth * (stop - start) ** 2 / pattern_search.OPERATIONS_PER_MICROSECOND
+        whiten.subtract_gram(work, factor, depth, start, stop, microseconds=work_needed)
+
+    if not is_white:
+        # The rows below are free for now, so A^T is laid there to form C.
+        work[m : m + n, :m] = top[:, m : m + n].T
+        for row in range(0, n, whiten.DEPTH):
+            subtract_gram(m + row, min(whiten.DEPTH, n - row), 0, m)
+        top[:, :m] *= -model.inactive_var
+        top[np.diag_indices(m)] += 1
+    for row in range(0, m, whiten.DEPTH):
+        depth = min(whiten.DEPTH, m - row)
+        if is_white:
+            subtract_gram(size + row, depth, 0, size)
+        else:
+            whiten.factor_in_place(work, row, depth, size)
+            subtract_gram(row, depth, row + depth, size)
+    complement = work[first : first + n, first:size]
+    return complement[:, :n], -complement[:, n]

@@ -43,36 +43,32 @@ def gamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000
     x, vectors = np.full((count, n), prior.marginal.mean), np.zeros((count, 4, n))
     back, r, snr, mean, variance = np.empty((5, count, n))
     z, s = np.zeros((2, *products.y.shape))
-    iterations, restarts = np.zeros((2, count), int)
+    outcomes, restarts = np.zeros((2, count), np.int64)
 
     live = products.tallest_first
-    for _ in range(max_iter):
+    while live.size and (left := max_iter - states["iterations"][live[0]]):
         size, work = live.size, 0.002 * n * (live.size - 1)
-        sweeper.sweep(x, z, live, back, level)
-        rules.before_denoising(
-            states, live, energy, x, z, back, s, vectors, r, snr, microseconds=work
-        )
-        prior.denoise_into(r[:size], snr[:size], mean[:size], variance[:size])
-        rules.after_denoising(
-            states, live, energy, tol, mean, variance, s, vectors, x, z, level, microseconds=work
-        )
-        iterations[live] += 1
-        if not states["outcome"][live].any():
-            continue
-        for k in live[
-            (states["outcome"][live] == rules.DIVERGED) & (restarts[live] < _MOST_RESTARTS)
-        ]:
+        denoised = r[:size], snr[:size], mean[:size], variance[:size]
+        before = states, live, energy, x, z, back, s, vectors, r, snr
+        after = states, live, energy, tol, mean, variance, s, vectors, x, z, level, outcomes
+        for _ in range(left):
+            sweeper.sweep(x, z, live, back, level)
+            rules.before_denoising(*before, microseconds=work)
+            prior.denoise_into(*denoised)
+            rules.after_denoising(*after, microseconds=work)
+            if np.count_nonzero(outcomes) > count - size:
+                break
+        for k in np.flatnonzero((outcomes == rules.DIVERGED) & (restarts < _MOST_RESTARTS)):
             restarts[k] += 1
             start["damping"][k] = _RESTART_DAMPING ** restarts[k]
-            start["least_z_power"][k] = states["least_z_power"][k]
-            states[k], x[k] = start[k], prior.marginal.mean
+            for kept in ("least_z_power", "iterations"):
+                start[kept][k] = states[kept][k]
+            states[k], x[k], outcomes[k] = start[k], prior.marginal.mean, rules.RUNNING
             z[k] = s[k] = vectors[k, : rules.BEST_X] = level[k] = 0
-        live = live[states["outcome"][live] == rules.RUNNING]
-        if not live.size:
-            break
+        live = live[outcomes[live] == rules.RUNNING]
 
-    converged = states["outcome"] == rules.CONVERGED
-    lost = (states["outcome"] == rules.DIVERGED) | (states["z_power"] > 2 * states["least_z_power"])
-    lost = ~converged & (lost | (restarts > 0))
+    # Short of convergence, the last iterate is kept only if it fits about as well as the best.
+    converged = outcomes == rules.CONVERGED
+    lost = ~converged & ((restarts > 0) | (states["z_power"] > 2 * states["least_z_power"]))
     x[lost] = vectors[lost, rules.BEST_X]
-    return [Estimate(*answer) for answer in zip(x, iterations, converged, strict=True)]
+    return [Estimate(*answer) for answer in zip(x, states["iterations"], converged, strict=True)]

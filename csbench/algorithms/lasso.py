@@ -1,7 +1,6 @@
 """The LASSO and the group LASSO, at the penalty that theory says is best."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
@@ -10,9 +9,8 @@ from csbench.algorithms.products import Products, products_of
 from csbench.algorithms.registry import Estimate, register, required
 from csbench.errors import InputError, non_negative, positive, whole_number
 from csbench.kernels.arrays import Array
-from csbench.model.priors import Prior
 from csbench.model.problem import Problem
-from csbench.theory.lasso import lasso_prediction
+from csbench.theory.lasso import practical_penalty
 
 _MAX_ITER = 100_000
 
@@ -73,9 +71,4 @@ def _best_penalties(problems: Sequence[Problem], products: Products, block_lengt
     with np.errstate(divide="ignore"):
         levels = np.round(np.log10(noise_vars / np.where(power > 0, power, 1)), 2)
     cells = zip((products.rows / products.n).tolist(), (10**levels).tolist(), strict=True)
-    return power * [_best_penalty(prior, *cell, block_length) for cell in cells]
-
-
-@lru_cache(maxsize=4096)
-def _best_penalty(prior: Prior, rate: float, noise_var: float, block_length: int) -> float:
-    return lasso_prediction(prior, rate, noise_var, block_length=block_length).penalty
+    return power * [practical_penalty(prior, *cell, block_length) for cell in cells]

@@ -16,8 +16,8 @@ from csbench.kernels import lasso as steps
 from csbench.kernels.arrays import Array
 from csbench.theory.lasso import noise_threshold
 
-# Without `tol`: how far the optimality conditions may be missed, as a share of the penalty. The
-# penalty is what biases the minimiser, so this is about the share of its error that is added.
+# Without `tol`: how far the optimality conditions may be missed, as a share of the penalty or
+# of the noise in the gradient. Those cause the minimiser's own error, to which this adds that share.
 _DEFAULT_VIOLATION = 3e-4
 _VANISHING_PENALTY = 1e-9  # stands in for 0, as a share of the penalty that gives x = 0
 # How much of the measurements' worth noise alone may take up. It is close to the minimax choice.
@@ -161,8 +161,9 @@ class _Finisher:
             leverage = np.where(active | (missed > 0), 1 / self.weight, 0)
         spread = np.sqrt(np.square(missed * leverage).sum() / np.square(leverage).sum())
         # As the support fills the measurements, slow modes magnify what is left.
-        room = np.clip(5 * (1 - active.sum() * self.length / self.rows), 0.01, 1)
-        return spread / (_DEFAULT_VIOLATION * room * self.penalty)
+        room = np.clip(5 * (1 - active.sum() / self.rows), 0.01, 1)
+        noise = np.sqrt(np.median(self.weight) * now.squared_residual / self.rows)
+        return spread / (_DEFAULT_VIOLATION * room * max(self.penalty, noise))
 
     def _working_set(self, now: _Assessment, penalty: float) -> Array:
         active = now.sizes > 0

@@ -8,11 +8,12 @@ from functools import cache
 import numpy as np
 
 from csbench.kernels import patterns
-from csbench.kernels.arrays import Array, aligned_zeros
+from csbench.kernels.arrays import Array
+from csbench.kernels.elimination import work_space
 from csbench.kernels.jit import thread_count
 from csbench.machine import require_memory
 
-_OPERATIONS_PER_MICROSECOND = 20_000
+OPERATIONS_PER_MICROSECOND = 20_000
 _VISIT = 2000  # a pattern's fixed cost, in floating-point operations
 _LONGEST_TASK = 2e9  # operations: Ctrl-C is answered between tasks
 _LEAST_TASKS = 6
@@ -49,14 +50,14 @@ def operations(blocks: int, most: int, length: int) -> float:
     )
 
 
-def posterior(H: Array, b: Array, length: int, log_priors: Array) -> Posterior:
-    """The posterior of `kernels.patterns`, given the upper triangle of H.
+def posterior(gram: Array, scale: float, b: Array, length: int, log_priors: Array) -> Posterior:
+    """The posterior of `kernels.patterns`, with G the upper triangle of `scale * gram`.
 
     A first walk weighs every pattern. A block whose best pattern is negligible is then dropped, and
     a second walk over the rest gathers the moments.
     """
     blocks = b.size // length
-    first = _Walk(H, b, length, log_priors, gather=False)
+    first = _Walk(gram, scale, b, length, log_priors, gather=False)
     for _ in first.run(0.0, np.inf):
         pass
     *best_with, best = first.best_with.max(axis=0)
@@ -66,7 +67,7 @@ def posterior(H: Array, b: Array, length: int, log_priors: Array) -> Posterior:
     del first
 
     second = _Walk(
-        H[np.ix_(columns, columns)], b[columns], length, log_priors[: kept.size + 1], True
+        gram[np.ix_(columns, columns)], scale, b[columns], length, log_priors[: kept.size + 1], True
     )
     total, (mean, probability) = 0.0, np.zeros((2, columns.size))
     covariance = np.zeros((columns.size, columns.size))
@@ -85,19 +86,22 @@ def posterior(H: Array, b: Array, length: int, log_priors: Array) -> Posterior:
 class _Walk:
     """One pass over all patterns, with a slot of work space for each thread."""
 
-    def __init__(self, H: Array, b: Array, length: int, log_priors: Array, gather: bool) -> None:
+    def __init__(
+        self, gram: Array, scale: float, b: Array, length: int, log_priors: Array, gather: bool
+    ) -> None:
         n, self.length, self.log_priors = b.size, length, log_priors
         self.blocks, self.most = n // length, log_priors.size - 1
         self.operations = operations(self.blocks, self.most, length)
         slots = min(thread_count(), 16) if self.operations > _LEAST_PARALLEL else 1
-        width = n + (8 - n) % 16  # an odd number of cache lines
-        work = slots, max(self.most, 1) * (n + length), width
-        covariance = slots, self.most + 1, n * gather, n * gather
-        require_memory(8 * (math.prod(work) + math.prod(covariance)), "exact-mmse's work space")
-        self.work, self.covariance = aligned_zeros(work, float), np.zeros(covariance)
+        self.work = work_space(n + slots * max(self.most * (n + length) - n, 0), n)
+        shape = slots, self.most + 1, n * gather, n * gather
+        require_memory(8 * math.prod(shape), "exact-mmse's posterior covariance")
+        self.covariance = np.zeros(shape)
         self.vectors = np.zeros((slots, self.most + 1, 4, n))
         self.best_with = np.full((slots, self.blocks + 1), -np.inf)
-        self.work[:, :n, :n], self.vectors[:, 0, 0] = H, b
+        np.multiply(gram, scale, out=self.work[:n, :n])
+        self.work[np.diag_indices(n)] += 1
+        self.vectors[:, 0, 0] = b
 
     def _tasks(self) -> Array:
         """Subtrees that cover the tree, the largest first. Neighbours are of much the same size."""
@@ -109,7 +113,9 @@ class _Walk:
             if size > limit:
                 undivided += [(first + 1, prefix), (first + 1, (*prefix, first))]
             else:
-                size += sum((self.blocks - block) ** 2 for block in prefix) * self.length**3
+                size += (
+                    sum((self.blocks - j) ** 2 for j in prefix[: self.most - 2]) * self.length**3
+                )
                 tasks.append(
                     (size, [first, len(prefix), *prefix, *[0] * (self.most - len(prefix))])
                 )
@@ -117,13 +123,13 @@ class _Walk:
 
     def run(self, best: float, cutoff: float) -> Iterator[tuple[float, Array, Array]]:
         """The weight, vectors and covariance of each task that has any weight."""
-        tasks, slots = self._tasks(), len(self.work)
+        tasks, slots = self._tasks(), len(self.vectors)
         for start in range(0, len(tasks), slots):
             weights = np.zeros(slots)
             patterns.walk_patterns(
                 *(tasks[start : start + slots], self.length, self.log_priors, best, cutoff),
                 *(self.work, self.vectors, self.covariance, self.best_with, weights),
-                microseconds=(slots > 1) * self.operations / _OPERATIONS_PER_MICROSECOND,
+                microseconds=(slots > 1) * self.operations / OPERATIONS_PER_MICROSECOND,
             )
             for slot in np.flatnonzero(weights):
                 yield weights[slot], self.vectors[slot, 0], self.covariance[slot, 0]

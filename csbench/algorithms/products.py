@@ -42,7 +42,8 @@ class Products(ABC):
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.rows = np.array([problem.m for problem in problems])
-        self.heights, self.band = np.unique(self.rows, return_inverse=True)
+        self.heights = np.array(sorted({problem.m for problem in problems}))
+        self.band = self.heights.searchsorted(self.rows)
         self.tallest_first = np.argsort(-self.rows, kind="stable")
         self.matrices = [problem.A for problem in problems]
         self.A = self.matrices[self.tallest_first[0]]
@@ -88,10 +89,12 @@ class _StoredProducts(Products):
         super().__init__(problems)
         m, n = self.A.shape
         work = m * n / _ENTRIES_PER_MICROSECOND
-        bounds = np.union1d(self._bounds(m), self.heights)
+        bounds = np.array(sorted({*self._bounds(m).tolist(), *self.heights.tolist()}))
         energy, peak = np.zeros((bounds.size - 1, n)), np.zeros((bounds.size - 1, n), self.A.dtype)
         dense.column_statistics(self.A, bounds, energy, peak, microseconds=work)
-        self.energy = np.cumsum(energy, axis=0)[np.searchsorted(bounds, self.heights) - 1]
+        self.energy = np.array(
+            [energy[:bands].sum(axis=0) for bands in bounds.searchsorted(self.heights)]
+        )
         least = np.sqrt(np.finfo(peak.dtype).tiny) * 1e-8  # stands in for a zero column's peak
         per_unit = sweep.ENTRY_RANGE / np.maximum(peak.max(axis=0), least)
         self.units, self.packed = 1 / per_unit.astype(float), _padded(m, n)
@@ -153,8 +156,8 @@ class _PackedSweeper(Sweeper):
         vector_work = 0.002 * self.units.size * (live.size - 1)
         rounding = self.anchor, self.seen, self.steps, self.step_units, self.drift
         sweep.round_steps(x, self.units, live, *rounding, microseconds=vector_work)
-        if level is not None:
-            for k in live[self.drift[live] > _ROUNDING_SHARE * level[live]]:
+        for k in live.tolist():
+            if level is not None and self.drift[k] > _ROUNDING_SHARE * level[k]:
                 exact, _ = self.source.residual_and_gradient(k, x[k], gradient=False)
                 self.residual[k, : exact.size] = exact
                 self.anchor[k] = self.seen[k] = x[k]

@@ -69,9 +69,13 @@ class Algorithm:
         return (inspect.getdoc(self.function) or "").split("\n")[0]
 
     @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The parameters after the problem."""
-        return dict(list(inspect.signature(self.function).parameters.items())[1:])
+        return dict(list(self._signature.parameters.items())[1:])
 
     def check_parameters(self, given: Mapping[str, Any]) -> None:
         known = self.parameters
@@ -79,7 +83,7 @@ class Algorithm:
             for name in given.keys() - known.keys():
                 raise unknown(f"parameter of {self.name}", name, known)
         try:
-            inspect.signature(self.function).bind(None, **self._with_stream(given, None))
+            self._signature.bind(None, **self._with_stream(given, None))
         except TypeError as error:
             raise InputError(f"Cannot call {self.name}(problem, ...): {error}.") from None
 

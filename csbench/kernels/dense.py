@@ -21,8 +21,7 @@ def column_statistics(A: Array, bounds: Array, energy: Array, peak: Array) -> No
             for j in range(A.shape[1]):
                 a, b = abs(first[j]), abs(second[j])
                 squares[j] += np.float64(a) * a + is_pair * np.float64(b) * b
-                a = a if a > b else b
-                largest[j] = a if a > largest[j] else largest[j]
+                largest[j] = np.fmax(largest[j], np.fmax(a, b))
 
 
 @ParallelKernel

@@ -11,15 +11,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from csbench.kernels.arrays import Array
+from csbench.kernels.arrays import Array, aligned_zeros
 from csbench.kernels.jit import helper, inline_helper
+from csbench.machine import require_memory
 
-_TILE_ROWS = 4
+TILE_ROWS = 4
 _LANES = 4
 
 
 def _tile(vectors: int) -> Any:
-    """`_subtract_products` on 4 rows by `4 * vectors` columns, with all sums in registers."""
+    """`subtract_products` on 4 rows by `4 * vectors` columns, with all sums in registers."""
 
     @intrinsic
     def subtract(
@@ -37,7 +38,7 @@ def _tile(vectors: int) -> Any:
                 )
                 return builder.bitcast(builder.gep(array.data, [offset]), pointee.as_pointer())
 
-            places = [(i, _LANES * v) for i in range(_TILE_ROWS) for v in range(vectors)]
+            places = [(i, _LANES * v) for i in range(TILE_ROWS) for v in range(vectors)]
             sums = {
                 place: cgutils.alloca_once_value(builder, builder.load(at(source, *place), align=8))
                 for place in places
@@ -67,7 +68,7 @@ _wide_tile, _narrow_tile = _tile(3), _tile(1)
 
 
 @inline_helper
-def _subtract_products(
+def subtract_products(
     work: Array, out: int, source: int, factor: int, depth: int, i: int, rows: int, stop: int
 ) -> None:
     """Rows `i` to `i + rows` of `source - F^T F`, from the diagonal to column `stop`.
@@ -75,7 +76,7 @@ def _subtract_products(
     F is `depth` rows from row `factor`. `out` and `source` are the rows where row i stands.
     """
     width, j = work.shape[1], i
-    if rows == _TILE_ROWS:
+    if rows == TILE_ROWS:
         corners = out * width, source * width, factor * width
         while j + 3 * _LANES <= stop:
             _wide_tile(work, corners[0] + j, corners[1] + j, corners[2] + i, corners[2] + j, depth)
@@ -99,9 +100,9 @@ def factor_rows(work: Array, factor: int, matrix: int, start: int, length: int, 
 
     The matrix is the identity plus a Gram matrix, so no pivot is below 1.
     """
-    for first in range(0, length, _TILE_ROWS):
-        rows, i = min(_TILE_ROWS, length - first), start + first
-        _subtract_products(work, factor + first, matrix + i, factor, first, i, rows, stop)
+    for first in range(0, length, TILE_ROWS):
+        rows, i = min(TILE_ROWS, length - first), start + first
+        subtract_products(work, factor + first, matrix + i, factor, first, i, rows, stop)
         for row in range(rows):
             own, diagonal = np.uintp(factor + first + row), np.uintp(i + row)
             for above in range(np.uintp(factor + first), own):
@@ -119,6 +120,12 @@ def schur_complement(
     work: Array, out: int, matrix: int, factor: int, length: int, start: int, stop: int
 ) -> None:
     """The upper triangle of `matrix - F^T F` between `start` and `stop`, for F of `length` rows."""
-    for i in range(start, stop, _TILE_ROWS):
-        rows = min(_TILE_ROWS, stop - i)
-        _subtract_products(work, out + i, matrix + i, factor, length, i, rows, stop)
+    for i in range(start, stop, TILE_ROWS):
+        rows = min(TILE_ROWS, stop - i)
+        subtract_products(work, out + i, matrix + i, factor, length, i, rows, stop)
+
+
+def work_space(rows: int, columns: int) -> Array:
+    """Zeros with an odd number of cache lines per row, so that a column spreads over the cache."""
+    require_memory(8 * rows * columns, "exact-mmse's work space")
+    return aligned_zeros((rows, columns + (8 - columns) % 16), float)

@@ -35,7 +35,7 @@ STATE = np.dtype(
         ("reference_step", float),
         ("reference_V", float),
         ("stalled", np.int64),
-        ("outcome", np.int64),
+        ("iterations", np.int64),
     ],
     align=True,
 )
@@ -119,11 +119,12 @@ def after_denoising(
     x: Array,
     z: Array,
     level: Array,
+    outcomes: Array,
 ) -> None:
     """Accept the denoiser's output, judge progress, and leave the Onsager term in z."""
     for index in prange(live.size):
         k = live[index]
-        level[k] = _after(
+        level[k], outcomes[k] = _after(
             states[k], energy, tol, mean[index], variance[index], s[k], vectors[k], x[k], z[k]
         )
 
@@ -139,7 +140,7 @@ def _after(
     vectors: Array,
     x: Array,
     z: Array,
-) -> float:
+) -> tuple[float, int]:
     rows, energy, last_step = state["rows"], energies[state["band"]], vectors[LAST_STEP]
     V = step = overlap = 0.0
     for j in range(x.size):
@@ -154,10 +155,11 @@ def _after(
     level = max(V + state["noise_var"], state["floor"])
 
     settled = step <= (tol * V + 0.01 * state["floor"]) * state["damping"] ** 2
+    outcome = RUNNING
     if not (math.isfinite(step + V) and state["z_power"] <= _BLOW_UP * state["start_level"]):
-        state["outcome"] = DIVERGED
+        outcome = DIVERGED
     elif settled and state["step"] < np.inf:
-        state["outcome"] = CONVERGED
+        outcome = CONVERGED
 
     reversed_course = overlap < -0.5 * math.sqrt(step) * math.sqrt(state["step"])
     state["stalled"] += 1
@@ -168,4 +170,5 @@ def _after(
         state["damping"] = max(0.8 * state["damping"], min(state["damping"], _LEAST_DAMPING))
         state["stalled"], state["reference_step"] = 0, step
     state["V"], state["step"] = V, step
-    return level
+    state["iterations"] += 1
+    return level, outcome

@@ -24,12 +24,25 @@ _FIELD, _SOLVED, MEAN, PROBABILITY = range(4)
 
 
 @inline_helper
+def _factor_row(base: int, n: int, length: int, depth: int) -> int:
+    """Where a level's factor starts. The next level's matrix follows it; level 0's is at the top."""
+    return base + depth * (n + length)
+
+
+@inline_helper
 def _add_block(
-    work: Array, vectors: Array, n: int, length: int, depth: int, start: int, levels_left: int
+    work: Array,
+    base: int,
+    vectors: Array,
+    n: int,
+    length: int,
+    depth: int,
+    start: int,
+    levels_left: int,
 ) -> float:
     """Eliminate the block at `start` from level `depth`, and return the gain in log likelihood."""
-    matrix, after = depth * (n + length), start + length
-    factor, stop = matrix + n, n if levels_left else after
+    factor, after = _factor_row(base, n, length, depth), start + length
+    matrix, stop = factor - n if depth else 0, n if levels_left else after
     factor_rows(work, factor, matrix, start, length, stop)
     for j in range(np.uintp(start), np.uintp(stop)):
         vectors[depth + 1, _FIELD, j] = vectors[depth, _FIELD, j]
@@ -47,7 +60,7 @@ def _add_block(
     span = length if levels_left == 1 else n
     for corner in range(after, stop, span):
         end = min(corner + span, n)
-        schur_complement(work, matrix + n + length, matrix, factor, length, corner, end)
+        schur_complement(work, factor + length, matrix, factor, length, corner, end)
     return gain
 
 
@@ -78,14 +91,14 @@ def _back_substitute(
 
 @helper
 def _extend(
-    work: Array, vectors: Array, covariance: Array, length: int, depth: int, start: int
+    work: Array, base: int, vectors: Array, covariance: Array, length: int, depth: int, start: int
 ) -> None:
     """Extend the moments at `depth` to the block at `start`, which was the last one added.
 
     With factor rows `[R, W]`, the block is `R^-1 (solved - W rest + standard normal noise)`.
     """
     n, after = covariance.shape[1], start + length
-    factor, rest, end = (depth - 1) * (n + length) + n, np.uintp(after), np.uintp(n)
+    factor, rest, end = _factor_row(base, n, length, depth - 1), np.uintp(after), np.uintp(n)
     for i in range(after - 1, start - 1, -1):
         row, total = factor + i - start, vectors[depth - 1, _SOLVED, i - start]
         for j in range(rest, end):
@@ -141,6 +154,7 @@ def _walk(
     best: float,
     cutoff: float,
     work: Array,
+    base: int,
     vectors: Array,
     covariance: Array,
     best_with: Array,
@@ -166,7 +180,9 @@ def _walk(
         lowest = prefix[depth] if forced else max(first_free, block[depth] + 1)
         arrived = depth < most and child >= lowest
         if arrived:
-            gain = _add_block(work, vectors, n, length, depth, child * length, most - depth - 1)
+            gain = _add_block(
+                work, base, vectors, n, length, depth, child * length, most - depth - 1
+            )
             next_child[depth] -= 1
             depth += 1
             block[depth], likelihood[depth] = child, likelihood[depth - 1] + gain
@@ -179,7 +195,7 @@ def _walk(
             if weight[depth - 1] == 0:
                 _clear(vectors, covariance, depth - 1, (block[depth - 1] + 1) * length)
             start = block[depth] * length
-            _extend(work, vectors, covariance, length, depth, start)
+            _extend(work, base, vectors, covariance, length, depth, start)
             _merge(vectors, covariance, depth, start, weight[depth], weight[depth - 1])
             weight[depth - 1] += weight[depth]
         depth -= 1
@@ -198,15 +214,16 @@ def walk_patterns(
     best_with: Array,
     weights: Array,
 ) -> None:
-    """Walk some subtrees side by side, each in its own slot of the last five arrays.
+    """Walk some subtrees side by side, each in its own slot of the last four arrays.
 
-    A task is a row: its first free block, the size of its prefix, and the prefix. A slot starts with
-    H in the top rows of `work` and b in `vectors[0, 0]`. `best_with[j]` is raised to the greatest
+    A task is a row: its first free block, the size of its prefix, and the prefix. H is in the top
+    rows of `work`, whose other rows the slots divide, and b is in each `vectors[slot, 0, 0]`.
+    `best_with[j]` is raised to the greatest
     log weight of a pattern with block j (its last entry: of any pattern). Patterns whose log weight
     exceeds `best + cutoff` leave their moments at level 0, and their total in `weights`.
     """
     for slot in prange(tasks.shape[0]):
-        prefix = tasks[slot, 2 : 2 + tasks[slot, 1]]
+        prefix, n = tasks[slot, 2 : 2 + tasks[slot, 1]], vectors.shape[3]
         weights[slot] = _walk(
             prefix,
             tasks[slot, 0],
@@ -214,7 +231,8 @@ def walk_patterns(
             log_priors,
             best,
             cutoff,
-            work[slot],
+            work,
+            n + slot * ((work.shape[0] - n) // weights.size),
             vectors[slot],
             covariance[slot],
             best_with[slot],

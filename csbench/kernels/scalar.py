@@ -28,7 +28,7 @@ _NEGLIGIBLE = 42.0  # nats
 _POINTS_PER_TASK = 32
 
 # Rows of the table that describes the components at one SNR.
-_CENTRE, _CURVATURE, _LOG_PEAK, _GAIN, _MEAN, _WEIGHT = range(6)
+_CENTRE, _CURVATURE, _LOG_PEAK, _VARIANCE, _MEAN, _WEIGHT = range(6)
 
 
 @inline_helper
@@ -81,12 +81,12 @@ def _place_edges(table: Array, mode: float, edges: Array) -> int:
 
 @helper
 def _place_nodes(
-    table: Array, block_length: int, rank: int, edges: Array, heights: Array, nodes: Array
+    table: Array, block_length: int, prune: bool, edges: Array, heights: Array, nodes: Array
 ) -> int:
-    """Fill `nodes` with positions and weights on the panels that matter; return their number.
+    """Fill `nodes` with positions and weights and return their number.
 
-    An integrand is as large as the density of the likeliest component (`rank` 1) or of the
-    runner-up (`rank` 2). Within a panel either is monotone, so the edges tell its size.
+    `prune` drops panels where the runner-up component's density, which sets the size of the
+    MMSE's integrand, is negligible. Within a panel it is monotone, so the edges tell.
     """
     count = _place_edges(table, math.sqrt(block_length - 1), edges)
     highest = -np.inf
@@ -95,17 +95,15 @@ def _place_nodes(
         for k in range(table.shape[1]):
             value = _log_density(table, k, edges[edge])
             first, second = max(first, value), max(second, min(first, value))
-        heights[edge] = first if rank == 1 else second
+        heights[edge] = second
         if block_length > 1:
             heights[edge] += (block_length - 1) * math.log(edges[edge])
         highest = max(highest, heights[edge])
     used = 0
     for edge in range(count - 1):
         half = 0.5 * (edges[edge + 1] - edges[edge])
-        height = max(heights[edge], heights[edge + 1])
-        # A wide component is low but long, so the information's panels are kept by their mass.
-        matters = height > highest - _NEGLIGIBLE or rank == 1
-        if half > 0 and matters:
+        matters = max(heights[edge], heights[edge + 1]) > highest - _NEGLIGIBLE
+        if half > 0 and (matters or not prune):
             for i in range(PANEL_POINTS):
                 nodes[0, used + i] = edges[edge] + half * (1 + NODES[i])
                 nodes[1, used + i] = half * NODE_WEIGHTS[i]
@@ -134,14 +132,15 @@ def _densities(table: Array, block_length: int, y: Array, densities: Array) -> N
 
 
 @helper
-def _spread(table: Array, y: Array, weights: Array, densities: Array) -> float:
+def _spread(table: Array, amplitude: float, y: Array, weights: Array, densities: Array) -> float:
     """The integral of the posterior variance between the components' means."""
     total, integral = densities[table.shape[1]], 0.0
     for k in range(table.shape[1]):
         for j in range(k):
-            slope = table[_GAIN, k] - table[_GAIN, j]
-            intercept = table[_MEAN, k] - table[_GAIN, k] * table[_CENTRE, k]
-            intercept -= table[_MEAN, j] - table[_GAIN, j] * table[_CENTRE, j]
+            # Their posterior means differ by a line in y, written so that nothing cancels.
+            kept_k, kept_j = 2 * table[_CURVATURE, k], 2 * table[_CURVATURE, j]
+            slope = amplitude * (table[_VARIANCE, k] - table[_VARIANCE, j]) * kept_k * kept_j
+            intercept = table[_MEAN, k] * kept_k - table[_MEAN, j] * kept_j
             first, second = densities[k], densities[j]
             for i in range(y.size):
                 share = first[i] / total[i]
@@ -192,8 +191,7 @@ def _integrate(
             log_width = math.log1p(power)
             table[_CURVATURE, k] = 0.5 / (1 + power)
             table[_LOG_PEAK, k] = mixture[3, k] + constant - 0.5 * block_length * log_width
-            table[_GAIN, k] = amplitude * variances[k] / (1 + power)
-            table[_MEAN, k], table[_WEIGHT, k] = means[k], weights[k]
+            table[_VARIANCE, k], table[_WEIGHT, k] = variances[k], weights[k]
             known += weights[k] * (0.5 * log_width if information else variances[k] / (1 + power))
         # Each stretch of the line is measured from its nearest mean, or a narrow component far
         # from zero would be lost to rounding at high SNR.
@@ -202,7 +200,8 @@ def _integrate(
                 continue
             left, right, low, high = np.inf, -np.inf, -np.inf, np.inf
             for k in range(components):
-                centre = table[_CENTRE, k] = amplitude * (means[k] - means[origin])
+                table[_MEAN, k] = means[k] - means[origin]
+                centre = table[_CENTRE, k] = amplitude * table[_MEAN, k]
                 extent = reach * math.sqrt(0.5 / table[_CURVATURE, k])
                 left, right = min(left, centre - extent), max(right, centre + extent)
                 if means[k] < means[origin]:
@@ -210,7 +209,7 @@ def _integrate(
                 elif means[k] > means[origin]:
                     high = min(high, 0.5 * centre)
             edges[0], edges[1] = 0.0 if radial else max(left, low), min(right, high)
-            used = _place_nodes(table, block_length, 1 if information else 2, edges, heights, nodes)
+            used = _place_nodes(table, block_length, not information, edges, heights, nodes)
             for start in range(0, used, batch):
                 stop = min(start + batch, used)
                 y, node_weights = nodes[0, start:stop], nodes[1, start:stop]
@@ -218,7 +217,7 @@ def _integrate(
                 if information:
                     unknown += _divergence(table, node_weights, densities)
                 else:
-                    unknown += _spread(table, y, node_weights, densities)
+                    unknown += _spread(table, amplitude, y, node_weights, densities)
         out[point] = known + unknown / block_length
 
 

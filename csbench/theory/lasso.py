@@ -20,6 +20,8 @@ from csbench.theory.points import flatten, shaped
 from csbench.theory.roots import find_root
 
 _NOISELESS = 1e-18  # tau over the signal's deviation at which the limit has been reached
+_LARGER_PENALTIES = np.geomspace(1e-7, 1e-2, 21)
+_AS_GOOD_DB = 0.002
 _PENALTY_GRID = np.linspace(0, 1, 17)
 
 
@@ -143,6 +145,22 @@ def lasso_prediction(
     if threshold.probabilities.size > 1:
         mse, penalty = threshold.compromise(rate, noise_var, penalty)
     return LassoPrediction(shaped(mse, shape), shaped(np.maximum(penalty, 0), shape))
+
+
+@lru_cache(maxsize=4096)
+def practical_penalty(prior: Prior, rate: float, noise_var: float, block_length: int) -> float:
+    """The best penalty; for blocks, a much larger one if it is predicted to be as good.
+
+    With long blocks the MSE can stay flat as the penalty vanishes, while solving gets ever slower.
+    """
+    best = lasso_prediction(prior, rate, noise_var, block_length=block_length)
+    if block_length == 1 or best.mse == 0:
+        return best.penalty
+    threshold = _SoftThreshold(prior, block_length)
+    larger = np.sqrt(prior.marginal.power * block_length) * _LARGER_PENALTIES
+    mse = threshold.solve_phases(np.array([rate]), np.array([noise_var]), larger)[0]
+    as_good = 10 * np.log10(mse @ threshold.probabilities / best.mse) < _AS_GOOD_DB
+    return float(larger[as_good & (larger > 2 * best.penalty)].max(initial=best.penalty))
 
 
 def donoho_tanner(prior: Prior, *, block_length: int = 1) -> float:
