@@ -8,6 +8,10 @@ from .model.block_priors import KBlockSparse as KBlockSparse
 from .model.priors import BernoulliGaussian as BernoulliGaussian
 from .model.priors import GaussianMixture as GaussianMixture
 from .model.problem import Problem as Problem
+from .report.assertion import assert_within as assert_within
+from .report.comparison import compare as compare
+from .report.phase_figures import theory_figures as theory_figures
+from .report.report import Report as Report
 from .report.scores import leaderboard as leaderboard
 from .runner.exchange import export as export
 from .runner.experiment import Experiment as Experiment

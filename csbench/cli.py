@@ -3,7 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
@@ -11,7 +11,11 @@ from rich.console import Console
 from csbench.errors import InputError
 from csbench.text import printable
 
-SOME_SOLVES_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+if TYPE_CHECKING:
+    from csbench.model.priors import Prior
+    from csbench.report.report import Report
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = App(
     name="csbench",
@@ -34,8 +38,9 @@ def run(
     workers: int | None = None,
     scheduler: str | None = None,
     retry_failed: bool = False,
+    no_report: bool = False,
 ) -> int:
-    """Run an experiment, or go on with it, and show its leaderboard.
+    """Run an experiment, or go on with it, and report on it.
 
     Parameters
     ----------
@@ -53,6 +58,8 @@ def run(
         The address of a Dask scheduler to run on.
     retry_failed
         Try the stored failures again.
+    no_report
+        Leave out the page and the figures.
     """
     from csbench.runner.run import run as run_experiment
 
@@ -65,24 +72,86 @@ def run(
             f"The run stopped: {_reason(error)}. The same command goes on from here."
         ) from None
 
-    from csbench.report.terminal import show_leaderboard
+    from csbench.report.report import Report
     from csbench.runner.rows import FAILURES
 
-    show_leaderboard(results, Console())
-    print(printable(f"Results are in {out}."))
+    _present(Report(results), None if no_report else out)
     if results["status"].isin(FAILURES).any():
         print(printable(f"For the tracebacks: {shlex.join(['csbench', 'failures', str(out)])}"))
-        return SOME_SOLVES_FAILED
+        return FAILED
     return 0
 
 
 @app.command
-def leaderboard(folder: Path, /) -> None:
-    """Show the leaderboard of a folder of results, finished or not."""
-    from csbench.report.terminal import show_leaderboard
+def report(
+    folder: Path,
+    /,
+    *more: Path,
+    out: Path | None = None,
+    rate: float | None = None,
+    gamma_db: float | None = None,
+    n: int | None = None,
+) -> None:
+    """Show the leaderboard of a run, finished or not, and write its page, tables and figures.
+
+    Parameters
+    ----------
+    folder
+        A folder of results.
+    more
+        Further folders with the same instances, to merge with it.
+    out
+        Where to write. By default, the first folder.
+    rate
+        With gamma-db and n, the value that a figure shows of an axis that it does not run along.
+    """
+    from csbench.report.report import Report
     from csbench.runner.results import load
 
-    show_leaderboard(load(folder), Console())
+    _present(Report(load(folder, *more), rate=rate, gamma_db=gamma_db, n=n), out or folder)
+
+
+def _present(made: "Report", out: Path | None) -> None:
+    from csbench.report.terminal import show_leaderboard
+
+    show_leaderboard(made, Console())
+    if out is not None:
+        print(printable(f"Report: {made.save(out)}"))
+
+
+@app.command
+def compare(
+    old: Path,
+    new: Path,
+    /,
+    *,
+    format: Literal["text", "markdown", "json"] = "text",
+    mse_tolerance_db: float | None = None,
+    time_tolerance: float | None = None,
+) -> int:
+    """List what got worse or better between two runs. The exit status is 1 for a regression.
+
+    Parameters
+    ----------
+    old
+        The folder of results to compare with.
+    new
+        The folder of results to judge.
+    format
+        What to print.
+    mse_tolerance_db
+        The loss in MSE that still passes. By default, 0.1.
+    time_tolerance
+        The ratio of times that still passes. By default, 1.5.
+    """
+    from csbench.report import comparison, comparison_text
+
+    if old.resolve() == new.resolve():
+        raise InputError("Give two folders: a run compared with itself always passes.")
+    tolerances = {"mse_tolerance_db": mse_tolerance_db, "time_tolerance": time_tolerance}
+    found = comparison.compare(old, new, **{k: v for k, v in tolerances.items() if v is not None})
+    print(getattr(comparison_text, f"as_{format}")(found))
+    return FAILED if found.regressions else 0
 
 
 @app.command
@@ -123,7 +192,7 @@ def debug(
 
     loaded = Experiment.load(experiment, n=n)
     succeeded = debug_solve(loaded, algorithm, trial, rate=rate, noise_var=noise_var)
-    return 0 if succeeded else SOME_SOLVES_FAILED
+    return 0 if succeeded else FAILED
 
 
 @app.command
@@ -164,17 +233,10 @@ def bound(
     """
     import msgspec
 
-    from csbench.model import catalog
     from csbench.model.noise import from_decibels, noise_var_of
     from csbench.report.bound import lines, summary
 
-    _one_of(sparsity=sparsity, prior=prior)
-    described = (
-        {"name": "bernoulli-gaussian", "sparsity": sparsity}
-        if prior is None
-        else catalog.parse(prior)
-    )
-    built = catalog.build("prior", described)
+    built = _prior(sparsity, prior)
     noise = _one_of(gamma_db=gamma_db, snr_db=snr_db, noise_var=noise_var)
     if target_db is not None:
         _one_of(target_mse=target_mse, target_db=target_db)
@@ -184,6 +246,39 @@ def bound(
         msgspec.json.format(msgspec.json.encode(found)).decode()
         if json
         else "\n".join(lines(found))
+    )
+
+
+@app.command
+def figures(*, out: Path, sparsity: float | None = None, prior: str | None = None) -> None:
+    """Draw a prior's regions, MMSE and BP threshold, as SVG and PDF. No run is needed.
+
+    Parameters
+    ----------
+    out
+        The folder to write.
+    sparsity
+        The share of non-zeros in a Bernoulli-Gaussian signal.
+    prior
+        Any other prior, as for bound.
+    """
+    from csbench.report.figure import save_all
+    from csbench.report.phase_figures import theory_figures
+
+    drawn = theory_figures(_prior(sparsity, prior))
+    save_all(drawn, out)
+    print(printable(f"Wrote {', '.join(drawn)} in {out}, as SVG and PDF."))
+
+
+def _prior(sparsity: float | None, described: str | None) -> "Prior":
+    from csbench.model import catalog
+    from csbench.model.priors import BernoulliGaussian
+
+    _, value = _one_of(sparsity=sparsity, prior=described)
+    return (
+        BernoulliGaussian(value)
+        if described is None
+        else catalog.build("prior", catalog.parse(value))
     )
 
 

@@ -77,3 +77,9 @@ def parse(text: str) -> Any:
 def describe(part: Any) -> dict[str, Any]:
     """The table that `build` turns back into `part`."""
     return {"name": part.name, **dataclasses.asdict(part)}
+
+
+def in_words(table: Mapping[str, Any]) -> str:
+    """A description, for reading."""
+    parameters = ", ".join(f"{k} = {v}" for k, v in table.items() if k != "name" and v is not None)
+    return table.get("name", "from a file") + (f" ({parameters})" if parameters else "")

@@ -58,10 +58,7 @@ def _rate(value: float) -> str:
 
 def lines(found: dict[str, Any]) -> Iterator[str]:
     """A summary, for reading."""
-    prior = dict(found["prior"])
-    name = prior.pop("name")
-    parameters = ", ".join(f"{key} = {value}" for key, value in prior.items() if value is not None)
-    yield f"Prior: {name} ({parameters})"
+    yield f"Prior: {catalog.in_words(found['prior'])}"
     yield f"Noise: variance {found['noise_var']:.4g}, gamma {found['gamma_db']:.4g} dB"
     if "rate" in found:
         yield f"\nMSE at rate {found['rate']:g}"

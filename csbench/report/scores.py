@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -37,25 +38,29 @@ def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.
     `gap_db` is `10 log10(mean MSE / reference)`, averaged over cells, and `reference` says what
     that is. Oracles, and algorithms that left cells out, have no `rank`.
     """
+    if by is None:
+        return Scores(results).board()
+    check_results(results)
+    by = [by] if isinstance(by, str) else list(by)
+    for name in set(by) - set(results):
+        raise unknown("column", name, results)
+    boards = [
+        Scores(group).board().assign(**dict(zip(by, values, strict=True)))
+        for values, group in results.groupby(by, dropna=False)
+    ]
+    board = pd.concat(boards, ignore_index=True)
+    return board[[*by, *board.columns.drop(by)]]
+
+
+def check_results(results: pd.DataFrame) -> None:
     if not isinstance(results, pd.DataFrame):
         raise InputError("leaderboard takes the table that run or load returns.")
     if missing := [name for name in _NEEDED if name not in results]:
         raise InputError(f"The results lack columns that run and load give: {', '.join(missing)}.")
     if results.empty:
         raise InputError("There are no results to score yet.")
-    if "instances" in results and results["instances"].nunique() > 1 and by != "instances":
+    if "instances" in results and results["instances"].nunique() > 1:
         raise InputError("These results come from different instances, so they cannot be compared.")
-    if by is None:
-        return _board(results)
-    by = [by] if isinstance(by, str) else list(by)
-    for name in set(by) - set(results):
-        raise unknown("column", name, results)
-    boards = [
-        _board(group).assign(**dict(zip(by, values, strict=True)))
-        for values, group in results.groupby(by, dropna=False)
-    ]
-    board = pd.concat(boards, ignore_index=True)
-    return board[[*by, *board.columns.drop(by)]]
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class _Solves:
     """Results as arrays indexed by algorithm, cell and trial."""
 
     algorithms: pd.DataFrame
+    cells: pd.DataFrame
     error: Array  # the MSE, or that of guessing where there is no estimate
     estimated: Array
     skipped: Array
@@ -102,6 +108,9 @@ class _Solves:
         )
         return cls(
             algorithms=results.drop_duplicates("algorithm")[["algorithm", "told", "is_genie"]],
+            cells=results.iloc[np.unique(cell, return_index=True)[1]].filter(
+                [*CELL, "gamma_db", "region"]
+            ),
             error=np.where(estimated, mse, guess),
             estimated=estimated,
             skipped=skipped,
@@ -111,6 +120,10 @@ class _Solves:
             bound=np.fmax.reduce(spread(results["mmse"], np.nan)),
             guess=guess,
         )
+
+    @cached_property
+    def scored(self) -> Array:
+        return self.counted[:, :, None] & self.paired
 
     def reference(self) -> tuple[str, Array]:
         """What gaps are measured from: the bound, or else the genie, or else guessing."""
@@ -129,66 +142,121 @@ class _Solves:
         return np.array([np.median(times) if times.size else np.nan for times in timed])
 
 
-def _board(results: pd.DataFrame) -> pd.DataFrame:
-    solves = _Solves.of(results)
-    name, reference = solves.reference()
-    paired, counted = solves.paired, solves.counted
-    errors = np.where(paired, [*solves.error, reference], 0.0)
-    trials = paired.sum(axis=1)
-    floor = np.maximum(
-        EXACT * np.where(paired, solves.guess, 0).sum(axis=1) / np.maximum(trials, 1), 1e-300
-    )
+class Scores:
+    """One set of results, scored: overall, pair by pair and cell by cell."""
 
-    def gap(levels: Array) -> Array:
-        """From an MSE per algorithm (then the reference) and cell, to dB averaged over cells."""
-        decibels = 10 * np.log10(np.maximum(levels, floor))
-        total = np.where(counted, decibels[..., :-1, :] - decibels[..., -1:, :], 0).sum(axis=-1)
+    def __init__(self, results: pd.DataFrame) -> None:
+        check_results(results)
+        self._results, solves = results, _Solves.of(results)
+        self._solves, paired = solves, solves.paired
+        self.reference, reference = solves.reference()
+        self._names = solves.algorithms["algorithm"].to_numpy()
+        # The reference goes last, as if it were one more algorithm.
+        self._errors = np.where(paired, [*solves.error, reference], 0.0)
+        trials = np.maximum(paired.sum(axis=1), 1)
+        guessing = np.where(paired, solves.guess, 0).sum(axis=1) / trials
+        self._floor = np.maximum(EXACT * guessing, 1e-300)
+        means = self._errors.sum(axis=2) / trials
+        self._levels = self._decibels(means)
+        hidden = np.broadcast_to(~paired, self._errors.shape)
+        self._medians = self._decibels(
+            np.ma.median(np.ma.array(self._errors, mask=hidden), axis=2).filled(0)
+        )
+        self._gaps = self._gap(self._levels)
+
+        gaps, moments = [], np.zeros((2, *means.shape))
+        for resampled in map(self._decibels, _resampled_means(self._errors, paired, means)):
+            gaps.append(self._gap(resampled))
+            moments += [
+                ((resampled - self._levels) ** power).sum(axis=0) / _RESAMPLES for power in (1, 2)
+            ]
+        self._resampled = np.vstack(gaps)
+        self._margin = _margin_per_deviation(paired.any(axis=0).sum())
+        deviations = np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
+        self._level_margins = deviations * _margin_per_deviation(paired.sum(axis=1))
+
+    def _decibels(self, mse: Array) -> Array:
+        return 10 * np.log10(np.maximum(mse, self._floor))
+
+    def _gap(self, levels: Array) -> Array:
+        """From levels in dB by algorithm and cell, to each algorithm's mean gap over its cells."""
+        counted = self._solves.counted
+        total = np.where(counted, levels[..., :-1, :] - levels[..., -1:, :], 0).sum(axis=-1)
         return total / np.where(counted.any(axis=1), counted.sum(axis=1), np.nan)
 
-    means = errors.sum(axis=2) / np.maximum(trials, 1)
-    medians = np.ma.median(np.ma.array(errors, mask=np.broadcast_to(~paired, errors.shape)), axis=2)
-    gaps = gap(means)
-    resampled = np.vstack([gap(levels) for levels in _resampled_means(errors, paired, means)])
-    margin = _margin_per_deviation(int(paired.any(axis=0).sum()))
+    @cached_property
+    def _differences(self) -> tuple[Array, Array, Array]:
+        """Each algorithm's lead over each other in dB, its margin, and whether it is clear."""
+        leads = self._gaps - self._gaps[:, None]
+        spreads = [(self._resampled - own[:, None]).std(axis=0) for own in self._resampled.T]
+        margins = self._margin * np.array(spreads)
+        return leads, margins, np.abs(leads) > margins + 1e-9
 
-    scored = counted[:, :, None] & paired
-    near = solves.estimated & (
-        errors[:-1] <= 10 ** (_NEAR_DB / 10) * np.maximum(means[-1], floor)[:, None]
-    )
-    complete = (counted == counted.any(axis=0)).all(axis=1) & ~(solves.skipped & scored).any(
-        axis=(1, 2)
-    )
-    ranked = complete & counted.any(axis=1) & (solves.algorithms["told"] != "support").to_numpy()
-    ranks = [
-        1
-        + (
-            ranked & (gaps[a] - gaps > margin * (resampled[:, [a]] - resampled).std(axis=0) + 1e-9)
-        ).sum()
-        for a in range(gaps.size)
-    ]
-    statuses = pd.crosstab(results["algorithm"].to_numpy(), results["status"].to_numpy())
-    statuses = statuses.reindex(solves.algorithms["algorithm"])
-    board = pd.DataFrame(
-        {
-            "rank": pd.Series(ranks, dtype="Int64").where(ranked),
-            "algorithm": solves.algorithms["algorithm"].to_numpy(),
-            "told": solves.algorithms["told"].to_numpy(),
-            "gap_db": gaps,
-            "gap_low_db": gaps - margin * resampled.std(axis=0),
-            "gap_high_db": gaps + margin * resampled.std(axis=0),
-            "median_gap_db": gap(medians.filled(0)),
-            "within_3db": (near & scored).sum(axis=(1, 2))
-            / np.where(counted.any(axis=1), scored.sum(axis=(1, 2)), np.nan),
-            "seconds": solves.median_seconds(),
-            "failures": statuses.filter(FAILURES).sum(axis=1).to_numpy(int),
-            "not_converged": statuses.filter(["not-converged"]).sum(axis=1).to_numpy(int),
-            "skipped": statuses.filter(["skipped"]).sum(axis=1).to_numpy(int),
-            "cells": counted.sum(axis=1),
-            "solves": scored.sum(axis=(1, 2)),
-            "reference": name,
-        }
-    )
-    return board.sort_values(["rank", "gap_db"], kind="stable", ignore_index=True)
+    @cached_property
+    def _ranked(self) -> Array:
+        solves, counted = self._solves, self._solves.counted
+        everywhere = (counted == counted.any(axis=0)).all(axis=1) & counted.any(axis=1)
+        gave_up = (solves.skipped & solves.scored).any(axis=(1, 2))
+        return everywhere & ~gave_up & (solves.algorithms["told"] != "support").to_numpy()
+
+    def board(self) -> pd.DataFrame:
+        solves, (leads, _, clear) = self._solves, self._differences
+        ranks = 1 + (clear & (leads < 0) & self._ranked).sum(axis=1)
+        margins = self._margin * self._resampled.std(axis=0)
+        limit = 10 ** ((self._levels[-1] + _NEAR_DB) / 10)
+        near = solves.scored & solves.estimated & (self._errors[:-1] <= limit[:, None])
+        scored = solves.scored.sum(axis=(1, 2))
+        statuses = (
+            self._results.groupby(["algorithm", "status"])
+            .size()
+            .unstack(fill_value=0)
+            .reindex(self._names)
+        )
+        board = pd.DataFrame(
+            {
+                "rank": pd.Series(ranks, dtype="Int64").where(self._ranked),
+                "algorithm": self._names,
+                "told": solves.algorithms["told"].to_numpy(),
+                "gap_db": self._gaps,
+                "gap_low_db": self._gaps - margins,
+                "gap_high_db": self._gaps + margins,
+                "median_gap_db": self._gap(self._medians),
+                "within_3db": near.sum(axis=(1, 2)) / np.where(scored > 0, scored, np.nan),
+                "seconds": solves.median_seconds(),
+                "failures": statuses.filter(FAILURES).sum(axis=1).to_numpy(int),
+                "not_converged": statuses.filter(["not-converged"]).sum(axis=1).to_numpy(int),
+                "skipped": statuses.filter(["skipped"]).sum(axis=1).to_numpy(int),
+                "cells": solves.counted.sum(axis=1),
+                "solves": scored,
+                "reference": self.reference,
+            }
+        )
+        return board.sort_values(["rank", "gap_db"], kind="stable", ignore_index=True)
+
+    def pairs(self) -> pd.DataFrame:
+        """By how many dB each ranked algorithm leads each other, and whether that is clear."""
+        first, second = np.nonzero(
+            np.outer(self._ranked, self._ranked) & ~np.eye(self._names.size, dtype=bool)
+        )
+        leads, margins, clear = (matrix[first, second] for matrix in self._differences)
+        names = {"algorithm": self._names[first], "rival": self._names[second]}
+        return pd.DataFrame(names | {"lead_db": leads, "margin_db": margins, "clear": clear})
+
+    def cells(self) -> pd.DataFrame:
+        """Each algorithm's MSE in each of its cells, in dB."""
+        algorithm, cell = np.nonzero(self._solves.counted)
+        level, margin = self._levels[algorithm, cell], self._level_margins[algorithm, cell]
+        table = self._solves.cells.iloc[cell].reset_index(drop=True)
+        table.insert(0, "algorithm", self._names[algorithm])
+        return table.assign(
+            trials=self._solves.paired.sum(axis=1)[cell],
+            mse_db=level,
+            mse_low_db=level - margin,
+            mse_high_db=level + margin,
+            median_mse_db=self._medians[algorithm, cell],
+            reference_db=self._levels[-1, cell],
+            gap_db=level - self._levels[-1, cell],
+        )
 
 
 def _resampled_means(errors: Array, paired: Array, means: Array) -> Iterator[Array]:
@@ -208,8 +276,7 @@ def _resampled_means(errors: Array, paired: Array, means: Array) -> Iterator[Arr
         yield np.where(drawn > 0, totals / np.maximum(drawn, 1), means)
 
 
-def _margin_per_deviation(trials: int) -> float:
+def _margin_per_deviation(trials: Array) -> Array:
     """Half an interval, in bootstrap deviations. Percentiles would cover too little with few trials."""
-    if trials < 2:
-        return np.nan
-    return stdtrit(trials - 1, (1 + CONFIDENCE) / 2) * np.sqrt(trials / (trials - 1))
+    freedom = np.where(trials > 1, trials - 1, np.nan)
+    return stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(trials / freedom)

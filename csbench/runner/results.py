@@ -4,14 +4,16 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from csbench.errors import InputError
 from csbench.model import catalog
 from csbench.runner.rows import Header, Row
-from csbench.runner.store import Store
+from csbench.runner.store import RowKey, Store
 from csbench.theory.replica import NO_REGION, replica
 
 _STORED = {
@@ -34,19 +36,64 @@ COLUMNS = [
 ]
 
 
-def load(folder: "str | os.PathLike[str]", *, start: int = -1) -> pd.DataFrame:
+def load(*folders: "str | os.PathLike[str]", start: int = -1) -> pd.DataFrame:
     """The results in a folder, finished or not, with a row per algorithm, cell and trial.
 
     They are those of the experiment as it was last run. `start=0` picks its first run instead, and
-    so on. `results.attrs` describes the experiment and the machine.
+    so on. Several folders with the same instances are merged. `results.attrs` describes the
+    experiment and the machine.
     """
-    store = Store(folder)
-    headers = list(store.headers().values())
-    if not headers:
-        raise InputError(f"There are no results in {folder}.")
-    if not -len(headers) <= start < len(headers):
-        raise InputError(f"{folder} holds starts 0 to {len(headers) - 1}, not {start}.")
-    return table(headers[start], store.rows(headers[start]).values())
+    if not folders:
+        raise InputError("Name a folder of results to load.")
+    merged: Header | None = None
+    rows: dict[RowKey, Row] = {}
+    for folder in folders:
+        store = Store(folder)
+        headers = list(store.headers().values())
+        if not headers:
+            raise InputError(f"There are no results in {folder}.")
+        if not -len(headers) <= start < len(headers):
+            raise InputError(f"{folder} holds starts 0 to {len(headers) - 1}, not {start}.")
+        merged = _merge(merged or headers[start], headers[start], folder)
+        rows |= store.rows(headers[start])
+    assert merged is not None
+    return table(merged, rows.values())
+
+
+def instances_differ(first: dict[str, Any], second: dict[str, Any]) -> str:
+    """How the models of two runs differ, given that their instances do."""
+    differences = [
+        f"the {key} is {first.get(key)} in one and {second.get(key)} in the other"
+        for key in first | second
+        if first.get(key) != second.get(key)
+    ]
+    return (
+        "; ".join(differences)
+        or "they were drawn by versions of NumPy or csbench that draw differently"
+    )
+
+
+def _merge(first: Header, second: Header, folder: object) -> Header:
+    if first.instances != second.instances:
+        cause = instances_differ(first.model, second.model)
+        raise InputError(f"{folder} has other instances than the folders before it: {cause}.")
+    entrants = {entrant.label: entrant for entrant in first.algorithms}
+    for entrant in second.algorithms:
+        if entrants.setdefault(entrant.label, entrant).key != entrant.key:
+            raise InputError(
+                f"{entrant.label} in {folder} has other code or parameters than in the folders "
+                "before it. Give one of them another `label`, and run it again: nothing is recomputed."
+            )
+    alike = all(first.machine.get(key) == second.machine.get(key) for key in ("cpu", "blas"))
+    return replace(
+        first,
+        algorithms=list(entrants.values()),
+        cells=list(dict.fromkeys([*first.cells, *second.cells])),
+        trials=max(first.trials, second.trials),
+        machine=first.machine
+        if alike
+        else first.machine | {"merged_with": second.machine.get("cpu")},
+    )
 
 
 def table(header: Header, rows: Iterable[Row]) -> pd.DataFrame:
@@ -77,5 +124,6 @@ def table(header: Header, rows: Iterable[Row]) -> pd.DataFrame:
     frame = frame[COLUMNS].astype({"iterations": "Int64", "is_genie": bool})
     described = ("source", "description", "started", "model", "trials", "timeout", "machine")
     frame.attrs = {name: getattr(header, name) for name in described}
+    frame.attrs["algorithms"] = {entrant.label: entrant.definition for entrant in entrants}
     frame.attrs["solves"] = len(entrants) * len(header.cells) * header.trials
     return frame

@@ -33,6 +33,7 @@ class Entrant(msgspec.Struct):
     key: str
     needs: str
     is_genie: bool
+    definition: str = ""
 
 
 class Header(msgspec.Struct):

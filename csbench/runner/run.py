@@ -99,6 +99,6 @@ def _header(
         cells=list(experiment.cells),
         trials=experiment.trial_count,
         timeout=experiment.timeout,
-        algorithms=[Entrant(s.label, s.key, s.needs, s.is_genie) for s in solvers],
+        algorithms=[Entrant(s.label, s.key, s.needs, s.is_genie, s.definition) for s in solvers],
         machine=machine,
     )

@@ -36,6 +36,7 @@ class Solver:
     parameters: bytes = b""
     estimates: Mapping[str, tuple[Path, str]] | None = None
     is_genie: bool = False
+    definition: str = ""
 
 
 class Session:

@@ -63,10 +63,14 @@ class _Entry:
         sets = [dict(zip(table, values, strict=True)) for values in itertools.product(*plain)]
         return cls(target, None if label is None else str(label), needs, estimates, sets, swept)
 
-    def labelled(self, default: str, parameters: Mapping[str, Any]) -> str:
-        shown = self.swept if self.label else parameters
-        values = ", ".join(f"{key}={_brief(parameters[key])}" for key in shown)
-        return (self.label or default) + (f"({values})" if values else "")
+
+def _call(name: str, parameters: Mapping[str, Any], shown: list[str] | None = None) -> str:
+    values = ", ".join(
+        f"{key}={_brief(value)}"
+        for key, value in parameters.items()
+        if shown is None or key in shown
+    )
+    return f"{name}({values})" if values else name
 
 
 def _brief(value: Any) -> str:
@@ -110,7 +114,13 @@ class _Resolver:
             key = str(
                 Fingerprint(sorted(f"{file.name} {digest}" for file, digest in files.values()))
             )
-            yield Solver(entry.label or folder.name, key, entry.needs or "prior", estimates=files)
+            yield Solver(
+                entry.label or folder.name,
+                key,
+                entry.needs or "prior",
+                estimates=files,
+                definition=f"estimates in {entry.estimates}",
+            )
             return
         name, found, identity = self._identify(entry)
         needs = entry.needs or found.needs
@@ -124,8 +134,18 @@ class _Resolver:
             code = replace(found.code, sources={**borrowed.local, **found.code.sources})
             is_genie = (code.module, code.attribute) == ("csbench.algorithms.linear", "genie")
             pickled = _pickled(parameters, f"the parameters of {name}")
-            label = entry.labelled(name, parameters)
-            yield Solver(label, str(key), needs, found.batched, code, pickled, is_genie=is_genie)
+            label = _call(entry.label or name, parameters, entry.swept if entry.label else None)
+            definition = _call(entry.target if isinstance(entry.target, str) else name, parameters)
+            yield Solver(
+                label,
+                str(key),
+                needs,
+                found.batched,
+                code,
+                pickled,
+                is_genie=is_genie,
+                definition=definition,
+            )
 
     def _identify(self, entry: _Entry) -> tuple[str, Inspection, Any]:
         """An entry's default label, its code, and the values that identify that code."""

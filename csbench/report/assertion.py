@@ -1,0 +1,41 @@
+"""A one-line check for a solver's own test suite."""
+
+import os
+from typing import Any
+
+from csbench.errors import real_number
+from csbench.report import words
+from csbench.report.scores import leaderboard
+from csbench.runner.experiment import Experiment
+from csbench.runner.run import run
+
+
+def assert_within(
+    gap_db: float, algorithm: Any, experiment: "str | os.PathLike[str] | Experiment", **options: Any
+) -> None:
+    """Assert that an algorithm solves all of an experiment, with a gap of at most `gap_db`.
+
+    `algorithm` is anything that an experiment can list, and replaces the experiment's own
+    algorithms. `options` go to `run`.
+    """
+    __tracebackhide__ = True
+    gap_db = real_number("gap_db", gap_db, "a number of dB", lambda _: True)
+    results = run(
+        Experiment.load(experiment, algorithms=[algorithm]), **({"progress": False} | options)
+    )
+    board = leaderboard(results)
+    if len(board) > 1:  # the genie was added as the reference
+        board = board[~board["algorithm"].isin(results.loc[results["is_genie"], "algorithm"])]
+    for row in board.itertuples():
+        if row.failures or row.skipped or not row.gap_db <= gap_db:
+            raise AssertionError(
+                "\n".join(
+                    [
+                        f"{row.algorithm} is {row.gap_db:.2f} dB from {words.REFERENCES[row.reference]} "
+                        f"(95%: {row.gap_low_db:.2f} to {row.gap_high_db:.2f}); the limit is {gap_db:g} dB, "
+                        "with every problem solved.",
+                        *words.notes(results, board),
+                        *(f"{each.heading}\n{each.log}" for each in words.failures(results)),
+                    ]
+                )
+            )

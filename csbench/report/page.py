@@ -1,0 +1,38 @@
+"""A report as HTML: one file that works offline, or a fragment for a notebook."""
+
+import base64
+from typing import TYPE_CHECKING
+
+import jinja2
+import vl_convert
+
+from csbench.report import tables, words
+
+if TYPE_CHECKING:
+    from csbench.report.report import Report
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("csbench.report"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+
+
+def page(report: "Report") -> str:
+    boards = {"All cells": report.leaderboard} | report.parts["region"] | report.parts["N"]
+    return _templates.get_template("page.html").render(
+        report=report,
+        boards={title: tables.board_columns(board) for title, board in boards.items()},
+        breakdowns=list(report.tables().items())[1:],
+        failures=list(words.failures(report.results)),
+        facts=list(words.provenance(report.results)),
+        vega=vl_convert.javascript_bundle(),
+    )
+
+
+def notebook(report: "Report") -> str:
+    """With no script, which notebooks do not run when they are opened again."""
+    return _templates.get_template("notebook.html").render(report=report)

@@ -1,0 +1,172 @@
+"""What the scores say, in sentences. The terminal, the page and the Markdown all use these."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from csbench.model.catalog import in_words
+from csbench.report.scores import EXACT
+from csbench.runner.rows import FAILURES
+
+REFERENCES = {"mmse": "the replica MMSE", "genie": "the genie", "guess": "guessing"}
+_NO_ROOM_DB = 0.5
+_MOST_NAMES = 3
+_MOST_KINDS = 3  # of failure, for each algorithm
+
+
+def _listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:
+    names = (
+        list(names)
+        if len(names) <= most
+        else [*names[: most - 1], f"{len(names) - most + 1} others"]
+    )
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _solves(count: int) -> str:
+    return f"{count:,} solve{'' if count == 1 else 's'}"
+
+
+def _winners(board: pd.DataFrame) -> pd.DataFrame:
+    return board[(board["rank"] == 1).fillna(False) & (board["failures"] < board["solves"])]
+
+
+def headline(board: pd.DataFrame, by_region: dict[int, pd.DataFrame]) -> str:
+    """Who wins where, and how much room is left."""
+    winners, reference = _winners(board), REFERENCES[board["reference"].iloc[0]]
+    if winners.empty:
+        return "No algorithm is ranked with a valid estimate, so there is no winner."
+    names, gap = winners["algorithm"].tolist(), winners["gap_db"].iloc[0]
+    alone = board["rank"].notna().sum() == 1
+    verb = "is" if alone else "ranks first," if len(names) == 1 else "share first place, the best"
+    sentences = [
+        f"{_listed(names)} {verb} {abs(gap):.1f} dB {'below' if gap < 0 else 'above'} {reference} on average."
+    ]
+
+    best = {region: top for region, own in by_region.items() if len(top := _winners(own))}
+    solved = [str(region) for region, top in best.items() if top["gap_db"].iloc[0] < _NO_ROOM_DB]
+    if solved:
+        regions = f"Region{'s' * (len(solved) > 1)} {_listed(solved, most=5)}"
+        sentences.append(f"Less than {_NO_ROOM_DB} dB is left to gain in {regions}.")
+    for region, top in best.items():
+        leaders, room = top["algorithm"].tolist(), top["gap_db"].iloc[0]
+        if room >= _NO_ROOM_DB:
+            sentences.append(f"In Region {region} the best, {leaders[0]}, leaves {room:.1f} dB.")
+        elif not set(names) & set(leaders):
+            sentences.append(f"Region {region} goes to {_listed(leaders)}.")
+    return " ".join(sentences)
+
+
+def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
+    """What a reader must know to read the table rightly."""
+    if len(results) < results.attrs.get("solves", 0):
+        yield f"The run is unfinished: {len(results):,} of {_solves(results.attrs['solves'])}."
+    if "merged_with" in results.attrs.get("machine", {}):
+        yield "These results come from unlike machines, so their times cannot be compared."
+    if results["trial"].nunique() == 1:
+        yield "One trial gives no interval, so it cannot tell algorithms apart."
+    if board["reference"].iloc[0] != "mmse":
+        yield "No theory covers data from a file, so there is no bound."
+    elif (board.loc[board["told"] != "support", "gap_db"] < 0).any():
+        yield "A gap can be negative: the bound is for large N, and trials scatter."
+    if (results["mmse"] < EXACT * results["guess_mse"]).any():
+        yield "Where the bound is zero or nearly, an error 140 dB below guessing counts as exact."
+    for row in board.itertuples():
+        name = row.algorithm
+        if row.told == "support":
+            yield f"{name} is told the support, so it is a reference and has no rank."
+        elif pd.isna(row.rank) and not row.skipped:
+            yield f"{name} has not reached every cell, so it has no rank."
+        if row.skipped:
+            skipped = results[(results["algorithm"] == name) & (results["status"] == "skipped")]
+            reason = skipped["message"].iloc[0] if "message" in skipped else ""
+            scope = f", so its gap covers {row.cells} of the cells" if row.cells else ""
+            yield f"{name} skipped {_solves(row.skipped)}{scope}. {reason}".strip()
+        if row.not_converged:
+            yield f"{name} did not converge in {_solves(row.not_converged)}, scored as it stopped."
+        if row.failures:
+            yield f"{name} failed in {_solves(row.failures)}, scored as if it had guessed."
+
+
+@dataclass(frozen=True)
+class Failure:
+    heading: str
+    log: str
+    how_to_repeat: str
+
+
+def failures(results: pd.DataFrame) -> Iterator[Failure]:
+    """Each algorithm's commonest kinds of failure, with an example of each."""
+    failed = results[results["status"].isin(FAILURES)]
+    failed = failed.assign(**{name: "" for name in ("message", "log") if name not in failed})
+    for label, own in failed.groupby("algorithm", sort=False):
+        # Messages that differ only in their numbers are one kind.
+        kinds = own.groupby(
+            [own["status"], own["message"].str.replace(r"\w*\d[\w.]*", "", regex=True)]
+        )
+        for _, kind in sorted(kinds, key=lambda item: -len(item[1]))[:_MOST_KINDS]:
+            first = kind.iloc[0]
+            heading = f"{label}: {first['status']} in {_solves(len(kind))}. {first['message']}"
+            yield Failure(
+                heading, first["log"].strip(), _how_to_repeat(results.attrs.get("source"), first)
+            )
+        if len(kinds) > _MOST_KINDS:
+            yield Failure(
+                f"{label}: {len(kinds) - _MOST_KINDS} more kinds",
+                "",
+                "See the results' message column.",
+            )
+
+
+def _how_to_repeat(source: str | None, row: pd.Series) -> str:
+    cell = {"trial": row["trial"], "n": row["n"], "rate": f"{row['rate']:.8g}"}
+    if pd.notna(row["noise_var"]):
+        cell["noise_var"] = f"{row['noise_var']:.6g}"
+    if not source:
+        arguments = ", ".join(f"{key}={value}" for key, value in cell.items())
+        return f"Its problem is experiment.instance({arguments}).problem"
+    options = [f"--{key.replace('_', '-')}={value}" for key, value in cell.items()]
+    return "Repeat it with: " + shlex.join(
+        ["csbench", "debug", *options, "--", source, row["algorithm"]]
+    )
+
+
+def _span(values: pd.Series, unit: str = "") -> str:
+    distinct = sorted(values.dropna().unique())
+    if len(distinct) > 8:
+        return f"{len(distinct)} values from {distinct[0]:g} to {distinct[-1]:g}{unit}"
+    return ", ".join(f"{value:g}" for value in distinct) + unit if distinct else "not stated"
+
+
+def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """The experiment, the machine, and the command that repeats the run."""
+    facts = results.attrs
+    yield from (
+        (name.capitalize(), in_words(part) if isinstance(part, dict) else str(part))
+        for name, part in facts.get("model", {}).items()
+    )
+    yield from {"N": _span(results["n"]), "Rate": _span(results["rate"])}.items()
+    yield "Noise variance", _span(results["noise_var"])
+    yield "Trials", f"{results['trial'].nunique():,}"
+    if defined := [
+        f"{k} is {v}" for k, v in facts.get("algorithms", {}).items() if v not in ("", k)
+    ]:
+        yield "Algorithms", "; ".join(defined)
+    if machine := facts.get("machine"):
+        for each in machine.get("cluster") or [machine]:
+            yield (
+                "Machine",
+                f"{each['cpu']}, {each['cores']} cores, {each['system']}; {'; '.join(each['blas'])}",
+            )
+        yield "Workers", f"{machine['workers']}, of one thread each; timeout {facts['timeout']:g} s"
+        versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+        yield "Software", f"{versions}, Python {machine['python']}"
+        yield "Run on", facts["started"][:10]
+    if source := facts.get("source"):
+        sizes = map(str, sorted(results["n"].unique()))
+        yield (
+            "Command",
+            shlex.join(["csbench", "run", source, "--trials", str(facts["trials"]), "--n", *sizes]),
+        )

@@ -1,0 +1,109 @@
+"""Rebuild this folder from the built-in experiments at full size: `make reports`.
+
+Rows are kept in `runs/`, so an interrupted rebuild goes on where it stopped. Name another folder of
+finished runs to draw from it without running anything.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import csbench as cs
+from csbench.report import tables
+from csbench.runner.experiment import built_in_experiments
+
+HERE = Path(__file__).parent
+SPARSE = cs.BernoulliGaussian(0.1)
+_AWAY = 0.02  # in rate, from the BP threshold or the cusp
+
+
+def publish(report: cs.Report, folder: Path) -> None:
+    """Markdown, SVG and CSV. The page and the PDFs are left to `csbench report`."""
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "figures").mkdir(parents=True)
+    for name, figure in report.figures.items():
+        figure.save(folder / "figures" / f"{name}.svg")
+    (folder / "README.md").write_text(report.markdown(), encoding="utf-8")
+    for name, table in (("leaderboard", report.leaderboard), ("cells", report.cells)):
+        (folder / f"{name}.csv").write_text(tables.csv(table), encoding="utf-8")
+
+
+def agreement_with_predictions(cells: pd.DataFrame) -> str:
+    edges = cs.thresholds(SPARSE, cells["noise_var"]).bp
+    cells = cells[
+        np.abs(cells["rate"] - np.where(np.isnan(edges), cs.cusp(SPARSE).rate, edges)) > _AWAY
+    ]
+    worst = {}
+    for name, own in cells[cells["algorithm"] != "genie"].groupby("algorithm"):
+        point = SPARSE, own["rate"], own["noise_var"]
+        predicted = cs.replica(*point).bp_mse if name == "gamp" else cs.lasso_prediction(*point).mse
+        worst[name] = np.abs(own["median_mse_db"] - 10 * np.log10(predicted)).max()
+    return (
+        f"In the {len(own)} cells more than {_AWAY} in rate from the BP threshold or the cusp, GAMP's "
+        f"median is within {worst['gamp']:.2f} dB of BP's prediction, and the LASSO's within "
+        f"{worst['lasso']:.2f} dB of its own."
+    )
+
+
+def index(reports: dict[str, cs.Report]) -> str:
+    tip, edges = cs.cusp(SPARSE), cs.thresholds(SPARSE, 1e-6)
+    jump = 10 * np.log10(cs.replica(SPARSE, edges.low_noise + np.array([-1e-6, 1e-6]), 1e-6).mmse)
+    gamp = {
+        name: board.set_index("algorithm").loc["gamp"]
+        for name, board in reports["regions"].parts["region"].items()
+    }
+    gaps = ", ".join(f"{row['gap_db']:.1f} dB in {name}" for name, row in gamp.items())
+    blocks = reports["block-sparse"].cells
+    blocks = blocks[blocks["noise_var"] < 0.5 * blocks["noise_var"].max()].set_index(
+        ["algorithm", "rate", "noise_var"]
+    )
+    exact = blocks.loc["exact-mmse"]
+    from_genie = (exact["mse_db"] - blocks.loc["genie", "mse_db"]).abs().max()
+    margin = (exact["mse_high_db"] - exact["mse_db"]).max()
+    listing = "\n".join(
+        f"| [{name}]({name}/README.md) | {report.headline} |" for name, report in reports.items()
+    )
+    return f"""# Reports
+
+The built-in experiments at their full size. `make reports` rebuilds this folder, this page included.
+
+| experiment | result |
+| --- | --- |
+{listing}
+
+## Zhu and Baron, "Performance Regions in Compressed Sensing from Noisy Measurements"
+
+| their figure | what it shows | csbench, at sparsity 0.1 |
+| --- | --- | --- |
+| 1 | Five regions, separated by four thresholds. | ![regions](theory/regions.svg) Three of the thresholds meet at rate {tip.rate:.4f} and {tip.gamma_db:.2f} dB. |
+| 2 | The MMSE stays level in Region 2, then drops. | ![MMSE](theory/mmse.svg) At 60 dB it drops by {jump[0] - jump[1]:.1f} dB at rate {edges.low_noise:.4f}. |
+| 3 | GAMP meets the MMSE except in Region 3. | ![GAMP](regions/figures/mse-noise.svg) GAMP's gap is {gaps}. This grid's Region 1 lies close to the threshold, where the few trials that stall dominate the mean; the median gap there is {gamp["Region 1"]["median_gap_db"]:.1f} dB. {agreement_with_predictions(reports["regions"].cells)} |
+| 4 | The BP threshold against sparsity, at low noise. | ![BP threshold](theory/bp-threshold.svg) Without noise it is {cs.thresholds(SPARSE, 0).bp:.4f}, and the LASSO needs {cs.donoho_tanner(SPARSE):.4f}. |
+
+## Vehkaperä, Chatterjee and Skoglund, "Analysis of MMSE Estimation for Compressive Sensing of Block Sparse Signals"
+
+| their figure | what it shows | csbench, with up to 3 of 12 blocks active |
+| --- | --- | --- |
+| 1 | The exact estimator at N = 1200 meets the large-system formula. | ![block-sparse](block-sparse/figures/mse-noise.svg) At an SNR of 10 dB or more, `exact-mmse` is within {from_genie:.3f} dB of the genie and {exact["gap_db"].abs().max():.2f} dB of the formula. Its 95% intervals reach ±{margin:.2f} dB. |
+"""
+
+
+def main() -> None:
+    reports = {}
+    for name in built_in_experiments():
+        results = (
+            cs.load(Path(sys.argv[1]) / name) if sys.argv[1:] else cs.run(name, Path("runs") / name)
+        )
+        reports[name] = cs.Report(results)
+        publish(reports[name], HERE / name)
+    (HERE / "theory").mkdir(exist_ok=True)
+    for name, figure in cs.theory_figures(SPARSE).items():
+        figure.save(HERE / "theory" / f"{name}.svg")
+    (HERE / "README.md").write_text(index(reports), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

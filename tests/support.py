@@ -1,0 +1,86 @@
+"""Instances and experiments that many tests share."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+import csbench as cs
+
+DATA = Path(__file__).parent / "data"
+SPARSE = cs.BernoulliGaussian(0.1)
+BINARY = cs.GaussianMixture([0.5, 0.5], [-1, 1], [0, 0])
+TERNARY = cs.GaussianMixture([0.05, 0.9, 0.05], [-1, 0, 1], [0, 0, 0])
+SKEWED = cs.GaussianMixture([0.2, 0.5, 0.3], [-2, 0.25, 1.5], [0.5, 0.01, 1])
+
+SMALL_TOML = """
+n = 100
+trials = 2
+rate = [0.5, 0.7]
+gamma_db = 30
+prior = { name = "bernoulli-gaussian", sparsity = 0.1 }
+"""
+
+
+def reference(name):
+    return list(pd.read_csv(DATA / f"{name}.csv").itertuples())
+
+
+def draw(n=400, rate=0.5, gamma_db=40, prior=SPARSE, trial=0):
+    """A problem and its true signal."""
+    experiment = cs.Experiment(n=n, rate=rate, gamma_db=gamma_db, prior=prior, algorithms=[])
+    instance = experiment.instance(trial)
+    return instance.problem, instance.x
+
+
+def experiment(algorithms, **changes):
+    keys = {"n": 100, "trials": 2, "rate": [0.5, 0.7], "gamma_db": 30, "prior": SPARSE}
+    return cs.Experiment(algorithms=algorithms, **(keys | changes))
+
+
+def run(what, out=None, **options):
+    return cs.run(what, out, **({"workers": 1, "progress": False} | options))
+
+
+def db(value):
+    return 10 * np.log10(value)
+
+
+def error_db(estimate, x):
+    return db(np.mean((estimate.x - x) ** 2) + 1e-300)
+
+
+def stored_rows(folder):
+    """How many whole rows a folder holds, current or not."""
+    return sum(max(path.read_bytes().count(b"\n") - 1, 0) for path in folder.glob("rows/*.jsonl"))
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.01)
+    return value
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def synthetic(mse, bound=1.0, guess=100.0, seconds=1.0):
+    """Results from an array of MSEs by cell and trial for each algorithm. NaN is a failure."""
+    frames = []
+    for name, values in mse.items():
+        cell, trial = np.indices(np.shape(values)).reshape(2, -1)
+        values = np.ravel(values).astype(float)
+        columns = {"algorithm": name, "n": 100, "rate": 0.5 + 0.01 * cell, "noise_var": 0.01}
+        columns |= {"trial": trial, "status": np.where(np.isnan(values), "error", "ok")}
+        columns |= {"mse": values, "seconds": seconds, "mmse": bound, "guess_mse": guess}
+        columns |= {"told": "support" if name == "genie" else "prior", "is_genie": name == "genie"}
+        frames.append(pd.DataFrame(columns))
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,128 @@
+import json
+import time
+
+import numpy as np
+import pytest
+from support import experiment, run, synthetic
+
+import csbench as cs
+
+SHAPE = 24, 20  # cells, trials
+BASE = np.random.default_rng(0).lognormal(0, 0.3, SHAPE)
+
+
+def results(mse=BASE, seed=0, slowdown=1.0, jitter_db=0.0):
+    """A run of two algorithms, of which "mine" may have changed, with the noise of real timings."""
+    rng = np.random.default_rng(seed)
+    table = synthetic(
+        {"mine": mse * 10 ** (rng.normal(0, jitter_db, np.shape(mse)) / 10), "other": BASE}
+    )
+    table["region"], table["gamma_db"] = np.where(table["rate"] < 0.555, 3, 1), 20.0
+    table["seconds"] = rng.lognormal(np.log(0.01), 0.2, len(table)) * np.where(
+        table["algorithm"] == "mine", slowdown, 1
+    )
+    table.attrs["machine"] = {"cpu": "one"}
+    return table
+
+
+def found(comparison):
+    return {(change.algorithm, change.measure, change.scope) for change in comparison.regressions}
+
+
+def test_a_loss_of_a_fifth_of_a_db_is_caught_and_a_gain_is_not_a_regression():
+    worse = results(BASE * 10**0.02, seed=1, jitter_db=0.3)
+    change = cs.compare(results(), worse).regressions[0]
+    assert (change.algorithm, change.measure, change.scope) == ("mine", "mse", "all cells")
+    assert 0.1 < change.low < 0.2 < change.high < 0.3
+    reverse = cs.compare(worse, results())
+    assert not reverse.regressions and reverse.changes[0].verdict == "better"
+
+
+def test_a_loss_in_one_region_or_one_cell_is_caught_there():
+    cell = np.arange(24)[:, None]
+    regional = found(
+        cs.compare(results(), results(BASE * np.where(cell < 6, 10**0.025, 1), jitter_db=0.2))
+    )
+    assert ("mine", "mse", "Region 3") in regional and ("mine", "mse", "all cells") not in regional
+    local = found(cs.compare(results(), results(BASE * np.where(cell == 10, 1.1, 1))))
+    assert local == {("mine", "mse", "N = 100, rate 0.6, 20 dB")}
+
+
+def test_chance_alone_rarely_raises_an_alarm():
+    old = results(jitter_db=0.5)
+    assert (
+        sum(
+            bool(cs.compare(old, results(seed=seed, jitter_db=0.5)).regressions)
+            for seed in range(1, 41)
+        )
+        <= 2
+    )
+
+
+def test_a_large_loss_counts_however_few_the_trials():
+    for trials in (1, 2):
+        old, new = (
+            synthetic({"mine": scale * BASE[:1, :trials]})
+            for scale in (1, np.array([3, 6][:trials]))
+        )
+        assert cs.compare(old, new).regressions
+
+
+def test_rare_failures_and_collapses_are_caught():
+    one = np.indices(SHAPE).sum(axis=0) == 0
+    for value, measure in ((np.nan, "failures"), (1e4, "collapses")):
+        (change,) = cs.compare(results(), results(np.where(one, value, BASE))).regressions
+        assert (change.measure, change.size) == (measure, 1)
+
+
+def test_time_counts_only_on_like_machines():
+    slow = results(seed=1, slowdown=2)
+    assert ("mine", "time", "all cells") in found(cs.compare(results(), slow))
+    assert not cs.compare(results(), slow, time_tolerance=3).regressions
+    slow.attrs["machine"] = {"cpu": "another"}
+    comparison = cs.compare(results(), slow)
+    assert comparison.changes and not comparison.regressions and "differ in cpu" in str(comparison)
+
+
+def test_missing_results_never_pass():
+    old = results()
+    for new in (old[:0], old[:-1], old[old["algorithm"] == "other"], old.assign(status="skipped")):
+        assert {change.measure for change in cs.compare(old, new).regressions} == {"missing"}
+    assert not cs.compare(old[:-1], old).regressions
+
+
+def test_real_runs_on_the_command_line(cli, tmp_path):
+    def solver(shrink, pause):
+        def solve(problem):
+            time.sleep(pause)
+            return shrink * cs.solve("lmmse", problem).x
+
+        return experiment([{"name": solve, "label": "a|b"}], trials=5)
+
+    for name, settings in {"old": (1, 0.02), "same": (1, 0.02), "worse": (0.5, 0.02)}.items():
+        run(solver(*settings), tmp_path / name)
+    run(experiment("lmmse", seed=1), tmp_path / "reseeded")
+    assert cli("compare", "old", "same")[:2] == (0, "No regression. Solves compared: 10.\n")
+    status, printed, _ = cli("compare", "old", "worse")
+    assert status == 1 and "Regression in a|b" in printed
+    assert "| worse | a\\|b | MSE +" in cli("compare", "old", "worse", "--format", "markdown")[1]
+    assert (
+        json.loads(cli("compare", "old", "worse", "--format", "json")[1])["changes"][0]["measure"]
+        == "mse"
+    )
+    for other, cause in (
+        ("reseeded", "the seed is 0 in one and 1"),
+        ("old", "itself"),
+        ("nowhere", "no results"),
+    ):
+        status, _, errors = cli("compare", "old", other)
+        assert status == 2 and cause in errors
+
+
+def test_the_one_line_assertion():
+    small = experiment("genie", n=500, trials=5)
+    cs.assert_within(1.5, "gamp", small, workers=1)
+    with pytest.raises(AssertionError, match=r"lmmse is \d+\.\d+ dB from the replica MMSE"):
+        cs.assert_within(1.5, "lmmse", small, workers=1)
+    with pytest.raises(AssertionError, match="ZeroDivisionError"):
+        cs.assert_within(99, lambda problem: 1 / 0, small, workers=1)

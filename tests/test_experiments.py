@@ -1,0 +1,167 @@
+"""Experiment files, and the instances that they stand for."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import SMALL_TOML, SPARSE, experiment
+
+import csbench as cs
+from csbench import machine
+from csbench.runner.experiment import built_in_experiments
+from csbench.runner.local import worker_count
+from csbench.runner.solvers import solvers_of
+
+
+def test_regions_is_the_papers_grid():
+    regions = cs.Experiment.load("regions")
+    assert (len(regions.cells), regions.trial_count) == (117, 100)
+    assert (regions.cells[0], regions.cells[-1]) == ((10_000, 1500, 0.1), (10_000, 2300, 1e-7))
+    smaller = cs.Experiment.load("regions", n=500, trials=3)
+    assert (smaller.cells[0].n, smaller.trial_count) == (500, 3)
+
+
+@pytest.mark.parametrize("name", built_in_experiments())
+def test_built_in_experiments_resolve(name):
+    assert len(solvers_of(cs.Experiment.load(name))) >= 3
+
+
+def test_three_ways_to_state_the_noise_are_one_cell():
+    ways = [
+        {"gamma_db": 30},
+        {"gamma_db": None, "snr_db": 20},
+        {"gamma_db": None, "noise_var": 1e-3},
+    ]
+    assert len({experiment("gamp", **way).cells for way in ways}) == 1
+
+
+def test_cells_share_a_signal_a_matrix_and_a_noise_vector():
+    grid = experiment("gamp", gamma_db=[20, 40])
+    tall, short = (
+        grid.instance(1, rate=0.7, noise_var=1e-2),
+        grid.instance(1, rate=0.5, noise_var=1e-4),
+    )
+    assert_array_equal(tall.x, short.x)
+    assert_array_equal(tall.problem.A[:50], short.problem.A)
+    noises = [each.problem.y - each.problem.A @ each.x for each in (tall, short)]
+    assert_allclose(noises[0][:50], 10 * noises[1], atol=1e-12)
+
+
+def test_an_instance_depends_on_its_seed_and_trial_alone():
+    def y(trial=1, **changes):
+        return (
+            experiment(changes.pop("algorithms", "gamp"), **changes)
+            .instance(trial, rate=0.5)
+            .problem.y
+        )
+
+    assert_array_equal(y(), y(algorithms=["lasso"], rate=[0.2, 0.5, 3], trials=9))
+    assert not np.allclose(y(), y(seed=1))
+    assert not np.allclose(y(), y(trial=0))
+
+
+def test_the_matrix_is_float64_holding_float32_values_of_variance_one_over_n():
+    A = experiment("gamp", n=1000).instance().problem.A
+    assert A.dtype == float
+    assert_array_equal(A, A.astype(np.float32))
+    assert A.var() == pytest.approx(1e-3, rel=0.01)
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        A.flags.writeable = True
+
+
+def test_a_file_typed_loosely_means_the_same(write):
+    loose = '\ufeff# mine\r\nN = 100.0\r\nTrials=2\r\n\r\nRATE = [0.7, 0.5, 0.5]\r\ngamma-dB = 30\r\nalgorithms = "GAMP"\r\n'
+    loose += '[Prior]\r\nName = "Bernoulli_Gaussian"\r\nSparsity = 0.1\r\n'
+    found, clean = cs.Experiment.load(write("loose.toml", loose)), experiment("gamp")
+    assert (found.cells, found.model.key) == (clean.cells, clean.model.key)
+    assert [solver.label for solver in solvers_of(found)] == ["gamp"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("trials", "trails", "Did you mean 'trials'"),
+        ("sparsity", "sparcity", "Did you mean 'sparsity'"),
+        ("bernoulli-gaussian", "bernouli-gaussian", "Did you mean 'bernoulli-gaussian'"),
+        ('"gamp"', '"gmap"', "Did you mean 'gamp'"),
+        ('"gamp"', '{ name = "lasso", penality = 1 }', "Did you mean 'penalty'"),
+        ('"gamp"', '"gamp", "gamp"', "Two algorithms"),
+        ('"gamp"', '{ name = "lasso", penalty = [] }', "sweep"),
+        ('"gamp"', '{ name = "gamp", needs = "nothing" }', "built in"),
+        ('"gamp"', '"solver.py"', "solver.py:solve"),
+        ('"gamp"', '"missing.py:solve"', "no plug-in file"),
+        ('"gamp"', "", "no algorithms"),
+        ("0.1 }", "1.1 }", "sparsity"),
+        ("n = 100", "", "needs n"),
+        ("n = 100", "n = 0", "n must be"),
+        ("n = 100", "n = 10_000_000", "too large for memory"),
+        ("n = 100", "n = 100\nsnr_db = 3", "gamma_db and snr_db"),
+        ("n = 100", 'n = 100\nchannel = "sign"', "channel"),
+        ("n = 100", 'n = 100\nmatrix = "gausian"', "Did you mean 'gaussian'"),
+        ("n = 100", "n == 100", "line 2"),
+        ("[0.5, 0.7]", "0.001", "0 rows"),
+        ("[0.5, 0.7]", '"half"', "rate must be"),
+        ("= 30", "= nan", "gamma_db"),
+        ("= 30", "= { start = 10, stop = 0, step = 5 }", "do not lead"),
+        ("= 30", "= { start = 0, stop = 10, step = 1e-12 }", "within"),
+        ("trials = 2", "trials = 1e12", "at most"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(cli, write, tmp_path, old, new, cause):
+    path = write("bad.toml", (SMALL_TOML + 'algorithms = ["gamp"]').replace(old, new))
+    status, _, errors = cli("run", path, "--out", "out")
+    assert status == 2 and cause in errors and "Traceback" not in errors
+    assert not (tmp_path / "out").exists()
+
+
+def test_sweeps_are_labelled_by_their_parameters():
+    entries = [
+        {"name": "lasso", "penalty": [0.1, 1], "tol": 1e-3},
+        {"name": "lasso", "label": "mine", "penalty": [0.1], "tol": 1e-3},
+        "bp",
+    ]
+    solvers = solvers_of(experiment(entries))
+    labels = [
+        "lasso(penalty=0.1, tol=0.001)",
+        "lasso(penalty=1, tol=0.001)",
+        "mine(penalty=0.1)",
+        "bp",
+    ]
+    assert [solver.label for solver in solvers] == labels
+    assert solvers[0].key == solvers[2].key != solvers[1].key
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "self": "0::/job/step",
+            "job/cpu.max": "100000 100000",
+            "job/step/cpu.max": "max 100000",
+            "job/memory.max": "2000000000",
+        },
+        {
+            "self": "3:cpu,cpuacct:/job\n2:memory:/job",
+            "cpu,cpuacct/job/cpu.cfs_quota_us": "50000",
+            "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
+            "memory/job/memory.limit_in_bytes": "2000000000",
+        },
+    ],
+)
+def test_control_group_limits_are_respected(files, write, tmp_path, monkeypatch):
+    for name, text in files.items():
+        write(name, text)
+    monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "CGROUP_MEMBERSHIP", tmp_path / "self")
+    assert (machine.usable_cores(), machine.usable_memory()) == (1, 2e9)
+
+
+def test_large_trials_get_fewer_workers(monkeypatch):
+    monkeypatch.setattr("csbench.runner.local.usable_cores", lambda: 16)
+    monkeypatch.setattr("csbench.runner.local.usable_memory", lambda: 8e9)
+    counts = [
+        worker_count(
+            cs.Experiment(n=n, rate=0.25, gamma_db=9, prior=SPARSE, algorithms=[]).cells, None, None
+        )
+        for n in (100, 10_000, 25_000)
+    ]
+    assert counts == [16, 7, 1]

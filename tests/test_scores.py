@@ -1,0 +1,113 @@
+"""The rules of scoring, on synthetic rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from support import db, synthetic
+
+import csbench as cs
+
+SCATTER = np.random.default_rng(0).lognormal(0, 0.2, (3, 20))
+
+
+def board(results):
+    return cs.leaderboard(results).set_index("algorithm")
+
+
+def test_the_gap_is_of_the_mean_mse_and_averaged_over_cells():
+    found = board(synthetic({"a": [[1, 1, 28], [0.5, 0.5, 0.5]]})).loc["a"]
+    assert found["gap_db"] == pytest.approx((db(10) + db(0.5)) / 2)
+    assert found["median_gap_db"] == pytest.approx(db(0.5) / 2)
+    assert found["within_3db"] == pytest.approx(5 / 6)
+
+
+@pytest.mark.parametrize("trials", [5, 20])
+def test_intervals_cover_about_95_percent(trials):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(150):
+        shared = rng.lognormal(-0.045, 0.3, trials)  # a hard trial is hard in every cell
+        found = cs.leaderboard(
+            synthetic({name: shared * rng.gamma(20, 0.05, (3, trials)) for name in "ab"})
+        )
+        covered.append(((found["gap_low_db"] < 0) & (found["gap_high_db"] > 0)).mean())
+    assert 0.9 <= np.mean(covered) <= 0.99
+
+
+def test_ranks_are_paired_and_ties_are_shared():
+    jitter = np.random.default_rng(1).normal(1, 0.001, SCATTER.shape)
+    mse = {
+        "a": SCATTER,
+        "copy": SCATTER,
+        "alike": SCATTER * jitter,
+        "worse": 1.01 * SCATTER,
+        "genie": SCATTER / 2,
+    }
+    found = board(synthetic(mse))
+    assert found["rank"].to_dict() == {"a": 1, "copy": 1, "alike": 1, "worse": 4, "genie": None}
+    assert found.loc["worse", "gap_low_db"] < found.loc["a", "gap_high_db"]
+
+
+@pytest.mark.parametrize("status", ["error", "timeout", "crash", "invalid", "skipped"])
+def test_giving_up_on_hard_trials_never_helps(status):
+    hard = SCATTER * np.where(np.arange(20) < 5, 30, 1)
+    results = synthetic({"honest": hard, "quitter": np.where(hard > 10, np.nan, hard)})
+    found = board(results.replace({"status": {"error": status}}))
+    guessed = board(synthetic({"guesser": np.where(hard > 10, 100, hard)}))
+    assert (
+        found.loc["quitter", "gap_db"]
+        == guessed.loc["guesser", "gap_db"]
+        > found.loc["honest", "gap_db"]
+    )
+    assert found.loc["quitter", ["failures", "skipped"]].sum() == 15
+
+
+def test_skipping_a_cell_forfeits_the_rank():
+    results = synthetic({"a": SCATTER, "partial": SCATTER / 2})
+    results.loc[(results["algorithm"] == "partial") & (results["rate"] == 0.5), "status"] = (
+        "skipped"
+    )
+    assert board(results)["rank"].to_dict() == {"a": 1, "partial": None}
+
+
+def test_an_unfinished_run_is_compared_on_the_trials_that_all_have_done():
+    found = board(synthetic({"ahead": SCATTER, "behind": SCATTER[:, :7]}))
+    assert found["gap_db"].nunique() == 1 and set(found["solves"]) == {21}
+
+
+def test_times_are_taken_on_the_solves_that_all_did_singly():
+    results = synthetic({"batched": SCATTER, "single": SCATTER})
+    results["seconds"] = np.where(results["rate"] == 0.5, 1.0, 9.0)
+    results.loc[(results["algorithm"] == "batched") & (results["rate"] > 0.5), "seconds"] = np.nan
+    assert board(results)["seconds"].tolist() == [1, 1]
+
+
+def test_one_trial_has_no_interval_and_no_winner():
+    found = board(synthetic({"a": [[1]], "b": [[2]]}))
+    assert found["rank"].tolist() == [1, 1] and found["gap_low_db"].isna().all()
+
+
+def test_a_bound_of_zero_and_no_bound_at_all():
+    exact = board(synthetic({"exact": [[1e-30, 0]], "lost": [[100, 100]]}, bound=0.0))
+    assert exact["gap_db"].tolist() == pytest.approx([0, 140])
+    unbounded = board(synthetic({"a": 2 * SCATTER, "genie": SCATTER}, bound=np.nan)).loc["a"]
+    assert (unbounded["reference"], unbounded["gap_db"]) == ("genie", pytest.approx(db(2)))
+    assert board(synthetic({"a": SCATTER}, bound=np.nan)).loc["a", "reference"] == "guess"
+
+
+def test_the_order_of_rows_does_not_matter():
+    results = synthetic({"a": SCATTER, "b": 2 * SCATTER[::-1]})
+    assert_frame_equal(board(results), board(results.sample(frac=1, random_state=0)))
+    assert len(cs.leaderboard(results, by="rate")) == 6
+
+
+def test_results_that_cannot_be_scored():
+    results = synthetic({"a": SCATTER})
+    for bad, cause in (
+        (results[:0], "no results"),
+        (results.drop(columns="mmse"), "mmse"),
+        (pd.concat([results, results]), "two rows"),
+        (results.assign(instances=results["trial"] % 2), "different instances"),
+    ):
+        with pytest.raises(cs.InputError, match=cause):
+            cs.leaderboard(bad)

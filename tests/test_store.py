@@ -1,0 +1,154 @@
+"""Nothing is lost, doubled or stale, however a run ends."""
+
+import errno
+import resource
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from support import DATA, SMALL_TOML, experiment, run, stored_rows, wait_for
+
+import csbench as cs
+
+SOLVE = ["algorithm", "n", "m", "noise_var", "trial"]
+
+
+@pytest.fixture
+def command(write):
+    write("slow.py", "import time\ndef solve(p):\n    time.sleep(0.02)\n    return p.A.T @ p.y")
+    path = write("slow.toml", SMALL_TOML + 'algorithms = ["slow.py:solve"]')
+    return [
+        sys.executable,
+        "-m",
+        "csbench",
+        "run",
+        path,
+        "--no-report",
+        "--out",
+        path.parent / "out",
+    ]
+
+
+def test_only_what_is_new_is_computed(tmp_path):
+    first = run(experiment(["lmmse"]), tmp_path)
+    assert_frame_equal(first, cs.load(tmp_path))
+    grown = run(experiment(["lmmse", "genie"], trials=3, rate=[0.3, 0.5, 0.7]), tmp_path)
+    assert stored_rows(tmp_path) == len(grown) == 18
+    assert_frame_equal(grown.merge(first[SOLVE]), first)
+    assert_frame_equal(run(experiment(["lmmse"]), tmp_path), first)
+    assert len(cs.load(tmp_path)) == 4
+
+
+def test_reordering_starts_no_worker_and_draws_no_matrix(tmp_path, monkeypatch):
+    run(experiment(["lmmse", "genie"]), tmp_path)
+    monkeypatch.setattr("csbench.runner.worker.Worker._start", lambda _: pytest.fail("It did."))
+    assert (
+        len(run(experiment(["genie", "lmmse"], rate=[0.7, 0.5]), tmp_path))
+        == stored_rows(tmp_path)
+        == 8
+    )
+
+
+def test_another_seed_or_parameter_is_never_mixed_in(tmp_path):
+    variants = [("lasso", 0), ("lasso", 1), ({"name": "lasso", "label": "lasso", "penalty": 1}, 1)]
+    errors = [run(experiment([entry], seed=seed), tmp_path)["mse"] for entry, seed in variants]
+    assert len(set(pd.concat(errors))) == stored_rows(tmp_path) == 12
+    assert cs.load(tmp_path)["mse"].equals(errors[-1])
+
+
+def test_failures_stay_until_the_timeout_grows_or_they_are_retried(tmp_path):
+    def solve(problem):
+        time.sleep(0.5)
+        (tmp_path / "licence").read_text()
+        return np.zeros(problem.n)
+
+    def status(timeout, **options):
+        return run(experiment(solve, rate=0.5, trials=1, timeout=timeout), tmp_path, **options)[
+            "status"
+        ].item()
+
+    assert [status(0.1), status(9)] == ["timeout", "error"]
+    (tmp_path / "licence").touch()
+    assert [status(9), status(9, retry_failed=True), status(0.1)] == ["error", "ok", "timeout"]
+    assert stored_rows(tmp_path) == 3
+
+
+def test_twenty_kills_lose_and_double_nothing(command, tmp_path):
+    rng, out, command = np.random.default_rng(0), tmp_path / "out", [*command, "--trials", "150"]
+    for kill in range(20):
+        before = stored_rows(out)
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            if kill % 4:
+                wait_for(lambda before=before: stored_rows(out) > before)
+            time.sleep(rng.uniform(0, 0.1 if kill % 4 else 1.2))
+            assert process.poll() is None
+            process.kill()
+    subprocess.run(command, check=True, capture_output=True)
+    results = cs.load(out)
+    assert len(results.drop_duplicates(SOLVE)) == len(results) == stored_rows(out) == 300
+    assert results["mse"].equals(run(command[4], trials=150, workers=2)["mse"])
+
+
+def test_a_full_disk_is_reported_and_survived(command, tmp_path):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+
+    command = [*command, "--trials", "20"]
+    subprocess.run(
+        [*command[:-1], "1"], check=True, capture_output=True
+    )  # so that caches are written
+    full = subprocess.run(command, preexec_fn=fill_disk, capture_output=True, text=True)
+    assert full.returncode == 2 and "Traceback" not in full.stderr
+    assert OSError(errno.EFBIG, "File too large").strerror in full.stderr
+    assert 2 < len(cs.load(tmp_path / "out")) < 40
+    subprocess.run(command, check=True, capture_output=True)
+    assert len(cs.load(tmp_path / "out")) == stored_rows(tmp_path / "out") == 40
+
+
+def test_two_runs_at_once_do_not_corrupt_a_folder(command, tmp_path):
+    both = [
+        subprocess.Popen([*command, "--trials", "30"], stdout=subprocess.DEVNULL) for _ in range(2)
+    ]
+    assert [process.wait() for process in both] == [0, 0]
+    results = cs.load(tmp_path / "out")
+    assert len(results.drop_duplicates(SOLVE)) == len(results) == 60
+
+
+def test_a_damaged_line_costs_only_itself(tmp_path):
+    whole = run(experiment("lmmse"), tmp_path)
+    (path,) = tmp_path.glob("rows/*")
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join([*lines[:2], b"\0\xff" + lines[2], *lines[3:]])[:-5])
+    (tmp_path / "rows/000002-cut.jsonl").write_text('{"format":1,"sta')
+    with pytest.warns(UserWarning, match="damaged"):
+        assert len(cs.load(tmp_path)) == 2
+        assert run(experiment("lmmse"), tmp_path)["mse"].equals(whole["mse"])
+
+
+def test_a_folder_that_is_not_ours(tmp_path, write):
+    with pytest.raises(cs.InputError, match="no results"):
+        cs.load(tmp_path)
+    write("rows/000001-new.jsonl", '{"format": 99}\n')
+    with pytest.raises(cs.InputError, match="Upgrade"):
+        cs.load(tmp_path)
+
+
+def test_a_stored_run_of_format_1_opens_whole():
+    results = cs.load(DATA / "run-format-1")
+    expected = pd.read_csv(
+        DATA / "run-format-1/expected.csv", keep_default_na=False, na_values={"mse": ""}
+    )
+    assert_frame_equal(results[expected.columns], expected, check_dtype=False, rtol=1e-9)
+    assert set(results["status"]) == {"ok", "not-converged", "error", "skipped"}
+    assert {"cpu", "blas", "versions", "threads_per_worker"} <= set(results.attrs["machine"])
+
+
+def test_instances_are_still_drawn_as_the_stored_run_drew_them():
+    stored = cs.load(DATA / "run-format-1").query("algorithm == 'genie'").reset_index(drop=True)
+    assert_frame_equal(
+        run(experiment("genie"))[["instances", "mse"]], stored[["instances", "mse"]], rtol=1e-9
+    )
