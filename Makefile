@@ -1,8 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+BASE ?= main
+BENCH ?= .
+COMMITS ?= main^!
 
-.PHONY: demo test check bench reports
+.PHONY: demo test check bench bench-once regress history reports
 
 demo: $(VENV)/.run
 	$(BIN)/csbench run quick
@@ -18,6 +21,18 @@ check: $(VENV)/.dev
 # The two variables slow the peers' BLAS where a system sets them.
 bench: $(VENV)/.peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.peers $(JOBS)
+
+bench-once: $(VENV)/.dev
+	$(BIN)/asv machine --yes >/dev/null
+	$(BIN)/asv run --python=same --quick --dry-run --show-stderr
+
+regress: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.regress $(BASE) HEAD '$(BENCH)'
+
+history: $(VENV)/.dev
+	$(BIN)/asv machine --yes >/dev/null
+	$(BIN)/asv run --skip-existing-successful --bench '$(BENCH)' '$(COMMITS)'
+	$(BIN)/asv publish
 
 reports: $(VENV)/.run
 	$(BIN)/python reports/rebuild.py

@@ -59,7 +59,7 @@ def quad_mmse(sparsity: float, snr: float) -> float:
 
 
 def cholesky_per_pattern(A: Array, y: Array, noise_var: float, prior: KBlockSparse) -> Array:
-    """The exact posterior mean from an M x M Cholesky factor for each of the equally likely patterns.
+    """The exact posterior mean from an M x M Cholesky factor for each equally likely pattern.
 
     Patterns with a common prefix share the sum of their blocks' covariances, so each costs one
     addition, one factorisation and two triangular solves.

@@ -10,10 +10,13 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 import csbench as cs
 from benchmarks import baselines
@@ -21,6 +24,7 @@ from csbench.algorithms.registry import find
 from csbench.kernels.arrays import Array
 from csbench.model.instances import Trial
 from csbench.runner.provenance import machine
+from csbench.runner.store import Store
 
 SPARSE = cs.BernoulliGaussian(0.1)
 INSTANCES = {"A": (0.23, 50), "B": (0.5, 30)}
@@ -63,6 +67,12 @@ def race(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> tuple[dict
     return {name: statistics.median(each) for name, each in times.items()}, answers
 
 
+def repeated(count: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    for _ in range(count):
+        answer = function(*arguments)
+    return answer
+
+
 def draw(n: int, rate: float, gamma_db: float, prior: Any = SPARSE) -> tuple[cs.Problem, Array]:
     instance = cs.Experiment(
         n=n, rate=rate, gamma_db=gamma_db, prior=prior, algorithms=[]
@@ -84,10 +94,8 @@ def gamp() -> Iterator[Line]:
         arguments = problem.A, problem.y, problem.noise_var, 0.1
         seconds, answers = race(
             {
-                "csbench": lambda p=problem, k=repeats: [cs.solve("gamp", p) for _ in range(k)][0],
-                "numpy": lambda a=arguments, k=repeats: [
-                    baselines.numpy_gamp(*a) for _ in range(k)
-                ][0],
+                "csbench": partial(repeated, repeats, cs.solve, "gamp", problem),
+                "numpy": partial(repeated, repeats, baselines.numpy_gamp, *arguments),
             },
             rounds=9,
         )
@@ -236,7 +244,28 @@ def harness() -> Iterator[Line]:
     yield Line("Harness, per solve", each, "a budget of", 2e-3, 1, "10,000 solves that do nothing")
 
 
-JOBS = {job.__name__: job for job in (gamp, grid, lasso, theory, exact, harness)}
+def store() -> Iterator[Line]:
+    """Opening a folder of a million rows, against ten times the same for 100,000."""
+    seconds = {}
+    for trials in (1000, 10_000):
+        rates = np.linspace(0.1, 1, 10)
+        grid = {"n": 100, "rate": rates, "gamma_db": range(10), "prior": SPARSE}
+        experiment = cs.Experiment(**grid, trials=trials, algorithms="lmmse")
+        with tempfile.TemporaryDirectory() as folder:
+            cs.run(experiment, folder, trials=1, progress=False)
+            (header,) = Store(folder).headers().values()
+            rows = Store(folder).rows(header).values()
+            with closing(Store(folder).start(header)) as appender:
+                for trial in range(1, trials):
+                    appender.append([structs.replace(row, trial=trial) for row in rows])
+            resume = partial(cs.run, experiment, folder, progress=False)
+            seconds[trials], _ = race({"csbench": resume, "load": partial(cs.load, folder)}, 2)
+    for job, key in (("Resuming", "csbench"), ("Loading", "load")):
+        times = seconds[10_000][key], "10 x 100,000 rows", 10 * seconds[1000][key]
+        yield Line(f"{job} a million rows", *times, None, "1x is linear growth")
+
+
+JOBS = {job.__name__: job for job in (gamp, grid, lasso, theory, exact, harness, store)}
 
 
 def main(names: list[str]) -> None:

@@ -215,7 +215,8 @@ def bound(
     sparsity
         The share of non-zeros in a Bernoulli-Gaussian signal.
     prior
-        Any other prior, as in an experiment file: '{ name = "k-block-sparse", blocks = 12, max_active = 3 }'.
+        Any other prior, as in an experiment file:
+        '{ name = "k-block-sparse", blocks = 12, max_active = 3 }'.
     rate
         Measurements per unknown.
     gamma_db

@@ -12,7 +12,7 @@ class InputError(ValueError):
 
 
 class NotApplicable(InputError):
-    """An algorithm cannot take this problem. A run records the solve as skipped, with the reason."""
+    """An algorithm cannot take this problem. A run records the solve as skipped, and why."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:

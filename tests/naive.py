@@ -58,7 +58,7 @@ def patterns(prior, n):
         if weight > 0:
             yield (
                 weight,
-                np.array(mask),
+                np.array(mask) == (active_var > inactive_var),
                 np.repeat(np.where(mask, active_var, inactive_var), length),
             )
 

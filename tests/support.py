@@ -79,6 +79,7 @@ def synthetic(mse, bound=1.0, guess=100.0, seconds=1.0):
         cell, trial = np.indices(np.shape(values)).reshape(2, -1)
         values = np.ravel(values).astype(float)
         columns = {"algorithm": name, "n": 100, "rate": 0.5 + 0.01 * cell, "noise_var": 0.01}
+        columns |= {"gamma_db": 20.0, "region": 1}
         columns |= {"trial": trial, "status": np.where(np.isnan(values), "error", "ok")}
         columns |= {"mse": values, "seconds": seconds, "mmse": bound, "guess_mse": guess}
         columns |= {"told": "support" if name == "genie" else "prior", "is_genie": name == "genie"}

@@ -29,9 +29,9 @@ def test_a_second_process_compiles_nothing():
         import csbench as cs
         with event.install_recorder("numba:compile") as compiled:
             for n, prior in ((1500, cs.BernoulliGaussian(0.1)), (24, cs.KBlockSparse(6, 2, 1e-3))):
-                problem = cs.Experiment(n=n, rate=0.5, gamma_db=60, prior=prior, algorithms=[]).instance().problem
+                grid = cs.Experiment(n=n, rate=0.5, gamma_db=60, prior=prior, algorithms=[])
                 for name in ["gamp", "group-lasso", "genie"] + ["exact-mmse"] * (n < 99):
-                    cs.solve(name, problem)
+                    cs.solve(name, grid.instance().problem)
                 cs.thresholds(prior, 1e-6)
         print(len(compiled.buffer))
     """
@@ -104,8 +104,10 @@ def test_quick_shows_gamp_stuck_in_region_3(cli, tmp_path):
 
 def test_new_writes_a_solver_that_works_and_never_overwrites(cli, tmp_path):
     assert cli("new", "mine")[0] == 0
-    results = run(tmp_path / "mine/experiment.toml", trials=2, n=400)
-    gaps = cs.leaderboard(results.query("rate == 0.6")).set_index("algorithm")["gap_db"]
+    results = run(tmp_path / "mine/experiment.toml", trials=4)
+    gaps = cs.leaderboard(results.query("rate == 0.6 and gamma_db == 60")).set_index("algorithm")[
+        "gap_db"
+    ]
     assert gaps["htp(step=1.0)"] < gaps["lasso"]
     (tmp_path / "mine/my_solver.py").write_text("mine")
     assert cli("new", "mine")[0] == 2 and (tmp_path / "mine/my_solver.py").read_text() == "mine"

@@ -25,9 +25,11 @@ def client():
         "dashboard_address": "127.0.0.1:0",
         "worker_dashboard_address": "127.0.0.1:0",
     }
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
-        with distributed.Client(cluster, set_as_default=False) as connected:
-            yield connected
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
 
 
 def test_every_way_of_running_sees_the_same_instances(client, tmp_path):
@@ -61,7 +63,8 @@ def test_every_way_of_running_sees_the_same_instances(client, tmp_path):
 def test_plug_in_files_travel_and_faults_are_handled(client, cli, write, tmp_path):
     write(
         "helper.py",
-        "import ctypes\ndef fault(m): ctypes.string_at(0) if m == 50 else ctypes.PyDLL(None).sleep(99)",
+        "import ctypes\n"
+        "def fault(m): ctypes.string_at(0) if m == 50 else ctypes.PyDLL(None).sleep(99)",
     )
     write(
         "mine.py",
@@ -106,7 +109,8 @@ def test_killing_a_dask_worker_loses_nothing(client, tmp_path):
 def test_a_killed_client_leaves_no_solver_running(client, write, tmp_path):
     write(
         "stuck.py",
-        "import os, pathlib, time\ndef solve(p):\n    pathlib.Path(__file__).with_name(f'pid-{os.getpid()}').touch()\n    time.sleep(999)",
+        "import os, pathlib, time\ndef solve(p):\n"
+        "    pathlib.Path(__file__).with_name(f'pid-{os.getpid()}').touch()\n    time.sleep(999)",
     )
     path = write("e.toml", SMALL_TOML + 'algorithms = ["stuck.py:solve"]')
     command = [

@@ -69,7 +69,8 @@ def test_the_matrix_is_float64_holding_float32_values_of_variance_one_over_n():
 
 
 def test_a_file_typed_loosely_means_the_same(write):
-    loose = '\ufeff# mine\r\nN = 100.0\r\nTrials=2\r\n\r\nRATE = [0.7, 0.5, 0.5]\r\ngamma-dB = 30\r\nalgorithms = "GAMP"\r\n'
+    loose = "\ufeff# mine\r\nN = 100.0\r\nTrials=2\r\n\r\nRATE = [0.7, 0.5, 0.5]\r\n"
+    loose += 'gamma-dB = 30\r\nalgorithms = "GAMP"\r\n'
     loose += '[Prior]\r\nName = "Bernoulli_Gaussian"\r\nSparsity = 0.1\r\n'
     found, clean = cs.Experiment.load(write("loose.toml", loose)), experiment("gamp")
     assert (found.cells, found.model.key) == (clean.cells, clean.model.key)

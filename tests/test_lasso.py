@@ -103,4 +103,4 @@ def test_it_does_not_claim_a_gap_that_it_missed():
 
 def test_without_a_prior_it_asks_for_a_penalty():
     with pytest.raises(cs.NotApplicable, match="penalty"):
-        cs.solve("lasso", replace(draw()[0], prior=None))
+        cs.solve("lasso", replace(draw()[0], prior=None, components=None))

@@ -62,10 +62,11 @@ def test_a_closure_reruns_only_when_what_it_captures_changes(tmp_path):
 
 
 def test_a_script_needs_no_main_guard_and_resumes(write, tmp_path):
-    source = f"""if True:
+    write("e.toml", SMALL_TOML + 'algorithms = ["mine"]')
+    source = """if True:
         import numpy as np, csbench as cs
         from helper import shrink
-        SCALES = {{"a", "b", "c"}}
+        SCALES = {"a", "b", "c"}
 
         class Model:
             def apply(self, problem):
@@ -75,7 +76,7 @@ def test_a_script_needs_no_main_guard_and_resumes(write, tmp_path):
         def mine(problem):
             return Model().apply(problem)
 
-        print(set(cs.run("{write("e.toml", SMALL_TOML + 'algorithms = ["mine"]')}", "out", workers=1)["status"]))
+        print(set(cs.run("e.toml", "out", workers=1)["status"]))
     """
     counts = []
     for helper, script in (("0.5", source), ("0.5", "# moved down\n\n" + source), ("0.25", source)):

@@ -74,7 +74,7 @@ def test_failures_stay_until_the_timeout_grows_or_they_are_retried(tmp_path):
     assert [status(0.1), status(9)] == ["timeout", "error"]
     (tmp_path / "licence").touch()
     assert [status(9), status(9, retry_failed=True), status(0.1)] == ["error", "ok", "timeout"]
-    assert stored_rows(tmp_path) == 3
+    assert stored_rows(tmp_path) == 4
 
 
 def test_twenty_kills_lose_and_double_nothing(command, tmp_path):

@@ -1,29 +1,80 @@
-"""Whole solves. These also cover the kernels of the update rules and of the walk over patterns."""
+"""Every algorithm in the registry: time, memory, accuracy and iterations."""
+
+import numpy as np
 
 import csbench as cs
+from csbench.algorithms import registry
 
-from .common import one_problem
+from .common import BLOCKS, SIZES, SPARSE, THREADS, Timed, instance, use_threads
+
+_NAMES = sorted({registry.find(name).name for name in registry.BUILT_IN})
+_UNKNOWNS = {SPARSE: {"small": 500, "large": 3000}, BLOCKS: {"small": 200, "large": 1000}}
+_TRIALS = 3
 
 
-class Solve:
-    params = (["gamp", "lasso", "genie", "lmmse"], [200, 4000])
-    param_names = ["algorithm", "n"]
+def _instances(name, size, trials):
+    """Sparse signals if the algorithm takes them, and else blocks. Solving one warms it up."""
+    if name in registry.names():  # an older commit may not have it
+        for prior, unknowns in _UNKNOWNS.items():
+            drawn = [instance(unknowns[size], prior, trial) for trial in range(trials)]
+            try:
+                cs.solve(name, drawn[0].problem)
+            except cs.NotApplicable:
+                continue
+            return drawn
+    raise NotImplementedError
 
-    def setup(self, name, n):
-        self.problem = one_problem(n, rate=0.4)
-        self.time_solve(name, n)
 
-    def time_solve(self, name, n):
+class Speed(Timed):
+    params, param_names = (_NAMES, SIZES, THREADS), ["algorithm", "size", "threads"]
+
+    def setup(self, name, size, threads):
+        use_threads(threads)
+        self.problem = _instances(name, size, 1)[0].problem
+
+    def time_solve(self, name, *_):
         cs.solve(name, self.problem)
 
 
-class Blocks:
-    params = (["exact-mmse", "group-lasso", "gamp"], [5, 30])
-    param_names = ["algorithm", "gamma_db"]
+class Memory:
+    params, param_names = _NAMES, ["algorithm"]
 
-    def setup(self, name, gamma_db):
-        self.problem = one_problem(1200, 0.5, gamma_db, cs.KBlockSparse(12, 3, 1e-6))
-        self.time_solve(name, gamma_db)
+    def setup(self, name):
+        self.problem = _instances(name, "large", 1)[0].problem
 
-    def time_solve(self, name, gamma_db):
+    def peakmem_solve(self, name):
         cs.solve(name, self.problem)
+
+
+class Accuracy:
+    params, param_names = (_NAMES, SIZES), ["algorithm", "size"]
+
+    def setup_cache(self):
+        """Solving once serves all three measures."""
+        found = {}
+        for name in _NAMES:
+            for size in SIZES:
+                drawn = _instances(name, size, _TRIALS)
+                estimates = [cs.solve(name, each.problem) for each in drawn]
+                errors = [e.x - each.x for e, each in zip(estimates, drawn, strict=True)]
+                problem = drawn[0].problem
+                bound = cs.replica(problem.prior, problem.m / problem.n, problem.noise_var).mmse
+                iterations = np.mean([estimate.iterations or 1 for estimate in estimates])
+                found[name, size] = float(np.mean(np.square(errors)) / bound), float(iterations)
+        return found
+
+    def setup(self, found, name, size):
+        if (name, size) not in found:
+            raise NotImplementedError
+
+    def track_gap_db(self, found, name, size):
+        return float(10 * np.log10(found[name, size][0]))
+
+    # asv compares ratios, which mean nothing for a gap near 0 dB. This one is what gates.
+    def track_mse_over_mmse(self, found, name, size):
+        return found[name, size][0]
+
+    def track_iterations(self, found, name, size):
+        return found[name, size][1]
+
+    track_gap_db.unit, track_mse_over_mmse.unit, track_iterations.unit = "dB", "ratio", "iterations"

@@ -1,13 +1,27 @@
-"""What the asv benchmarks share. Each runs its work once in `setup`, so nothing times compiling."""
+"""What the asv benchmarks share. Each does its work once in `setup`, so none times compiling."""
+
+import numba
+import threadpoolctl
 
 import csbench as cs
 
 SPARSE = cs.BernoulliGaussian(0.1)
+BLOCKS = cs.KBlockSparse(10, 3, 1e-6)
+SIZES = ["small", "large"]
+THREADS = ["one", "all"]
 
 
-def one_problem(n, rate=0.3, gamma_db=50, prior=SPARSE):
-    return (
-        cs.Experiment(n=n, rate=rate, gamma_db=gamma_db, prior=prior, algorithms=[])
-        .instance()
-        .problem
-    )
+class Timed:
+    """A few short samples in each of two rounds, which keeps the whole suite to minutes."""
+
+    rounds, repeat, warmup_time, sample_time = 2, (5, 10, 1.0), 0.02, 0.01
+
+
+def use_threads(threads):
+    if threads == "one":
+        numba.set_num_threads(1)
+        threadpoolctl.threadpool_limits(1, "blas")
+
+
+def instance(n, prior=SPARSE, trial=0):
+    return cs.Experiment(n=n, rate=0.4, gamma_db=40, prior=prior, algorithms=[]).instance(trial)

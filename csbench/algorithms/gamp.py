@@ -39,7 +39,7 @@ def gamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000
     for name in ("least_z_power", "step", "reference_step", "reference_V"):
         start[name] = np.inf
 
-    states, level = start.copy(), start["start_level"].copy()
+    states, allowance = start.copy(), np.full(count, np.inf)
     x, vectors = np.full((count, n), prior.marginal.mean), np.zeros((count, 4, n))
     back, r, snr, mean, variance = np.empty((5, count, n))
     z, s = np.zeros((2, *products.y.shape))
@@ -50,9 +50,9 @@ def gamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000
         size, work = live.size, 0.002 * n * (live.size - 1)
         denoised = r[:size], snr[:size], mean[:size], variance[:size]
         before = states, live, energy, x, z, back, s, vectors, r, snr
-        after = states, live, energy, tol, mean, variance, s, vectors, x, z, level, outcomes
+        after = states, live, energy, tol, mean, variance, s, vectors, x, z, allowance, outcomes
         for _ in range(left):
-            sweeper.sweep(x, z, live, back, level)
+            sweeper.sweep(x, z, live, back, allowance)
             rules.before_denoising(*before, microseconds=work)
             prior.denoise_into(*denoised)
             rules.after_denoising(*after, microseconds=work)
@@ -64,7 +64,7 @@ def gamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000
             for kept in ("least_z_power", "iterations"):
                 start[kept][k] = states[kept][k]
             states[k], x[k], outcomes[k] = start[k], prior.marginal.mean, rules.RUNNING
-            z[k] = s[k] = vectors[k, : rules.BEST_X] = level[k] = 0
+            z[k] = s[k] = vectors[k, : rules.BEST_X] = allowance[k] = 0
         live = live[outcomes[live] == rules.RUNNING]
 
     # Short of convergence, the last iterate is kept only if it fits about as well as the best.

@@ -17,13 +17,14 @@ from csbench.kernels.arrays import Array
 from csbench.theory.lasso import noise_threshold
 
 # Without `tol`: how far the optimality conditions may be missed, as a share of the penalty or
-# of the noise in the gradient. Those cause the minimiser's own error, to which this adds that share.
+# of the noise in the gradient. Those cause the minimiser's own error, which grows by that share.
 _DEFAULT_VIOLATION = 3e-4
 _VANISHING_PENALTY = 1e-9  # stands in for 0, as a share of the penalty that gives x = 0
 # How much of the measurements' worth noise alone may take up. It is close to the minimax choice.
 _NOISE_SHARE = 0.75
 _AMP_PATIENCE = 8
 _MOST_AMP_STEPS = 1000
+_AMP_ROUNDING = 2e-4  # of the noise level: loose, since AMP only gives a start
 _CANDIDATE = 0.8  # of the penalty: a gradient that may well pass it before the end
 _MOST_REDUCTION = 0.01  # asked of one round, well within what the packed matrix can deliver
 _ONLY = np.zeros(1, np.intp)
@@ -76,7 +77,7 @@ def _amp(
         live = live[((stalled < _AMP_PATIENCE) & ~diverged)[live]]
         if not live.size or iteration == max_iter:
             break
-        sweeper.sweep(x, z, live, back, z_power)
+        sweeper.sweep(x, z, live, back, _AMP_ROUNDING * z_power)
     return x, penalties, iterations
 
 

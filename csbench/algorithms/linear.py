@@ -58,7 +58,7 @@ def genie(problems: Sequence[Problem]) -> list[Estimate]:
 def _posterior_means(
     problems: Sequence[Problem], means: Array, variances: Array, noise_vars: Sequence[float]
 ) -> list[Estimate]:
-    """With `x = means + deviations u` and B the scaled columns, this is a ridge regression for u."""
+    """With `x = means + deviations u` and B the scaled columns, u is a ridge regression."""
     columns = np.flatnonzero(variances)
     deviations = np.sqrt(variances[columns])
     A = max((problem.A for problem in problems), key=lambda matrix: matrix.shape[0])

@@ -15,6 +15,7 @@ from csbench.machine import require_memory
 
 OPERATIONS_PER_MICROSECOND = 20_000
 _VISIT = 2000  # a pattern's fixed cost, in floating-point operations
+_PER_MOMENT = 4  # for each entry of a pattern's covariance
 _LONGEST_TASK = 2e9  # operations: Ctrl-C is answered between tasks
 _LEAST_TASKS = 6
 _LEAST_PARALLEL = 2e7
@@ -39,15 +40,12 @@ def pattern_count(blocks: int, most: int) -> int:
 @cache
 def operations(blocks: int, most: int, length: int) -> float:
     """The work of visiting every pattern of up to `most` of `blocks` blocks."""
-    visit = _VISIT + length**3 / 3
-    if most <= 1:
-        return most * blocks * visit
-    return sum(
-        visit
-        + (later + (later if most == 2 else later**2)) * length**3
-        + operations(later, most - 1, length)
-        for later in range(blocks)
-    )
+    if not most:
+        return 0.0
+    later = np.arange(blocks, dtype=float)  # blocks after the one that is added
+    updated = 0 if most == 1 else later + (later if most == 2 else later**2)
+    own = _VISIT + (updated + 1 / 3) * length**3 + _PER_MOMENT * ((later + 1) * length) ** 2
+    return float(own.sum()) + sum(operations(left, most - 1, length) for left in range(blocks))
 
 
 def posterior(gram: Array, scale: float, b: Array, length: int, log_priors: Array) -> Posterior:

@@ -1,7 +1,7 @@
 """Products with the matrix that a batch of problems shares, whether it is stored or an operator.
 
-Iterative algorithms need two things: a fast sweep, whose rounding stays far below a noise level
-that they state, and an exact residual and gradient.
+Iterative algorithms need two things: a fast sweep, whose rounding stays within what they
+allow, and an exact residual and gradient.
 """
 
 from abc import ABC, abstractmethod
@@ -16,8 +16,6 @@ from csbench.kernels.arrays import Array, aligned_zeros
 from csbench.machine import require_memory
 from csbench.model.problem import Problem
 
-# The share of the noise level that the packed matrix's rounding may add: under 0.001 dB.
-_ROUNDING_SHARE = 2e-4
 _ENTRIES_PER_MICROSECOND = 8000
 _PROBED_ENTRIES = 30_000  # enough to know an operator's scale to 1%
 _MOST_PROBES = 64
@@ -27,11 +25,11 @@ class Sweeper(ABC):
     """Residuals and back-projections for a batch. Problem k has the first `rows[k]` rows."""
 
     @abstractmethod
-    def sweep(self, x: Array, z: Array, live: Array, out: Array, level: Array | None) -> None:
+    def sweep(self, x: Array, z: Array, live: Array, out: Array, allowance: Array | None) -> None:
         """For each live problem, add `y - A x` to z, and write `A^T z` to `out`.
 
-        `live` is in order of decreasing rows. `level` is the variance per measurement against
-        which rounding must be negligible; None accepts any rounding.
+        `live` is in order of decreasing rows. `allowance` is the variance that rounding may add
+        to each measurement; None accepts any.
         """
 
 
@@ -131,7 +129,7 @@ class _PackedSweeper(Sweeper):
     """Keeps each residual up to date from the change in x, with the packed matrix.
 
     The packed matrix errs only on the distance that x has moved from its anchor. Before that would
-    show, the residual is computed exactly and x becomes the new anchor, so any precision is reached.
+    show, the residual is computed exactly and x becomes the new anchor. Any precision is in reach.
     """
 
     def __init__(
@@ -152,12 +150,12 @@ class _PackedSweeper(Sweeper):
         shares = _shares(*packed.shape, most=8 if count <= 8 else 4)
         self.shares = aligned_zeros((shares, count, width), np.float32)
 
-    def sweep(self, x: Array, z: Array, live: Array, out: Array, level: Array | None) -> None:
+    def sweep(self, x: Array, z: Array, live: Array, out: Array, allowance: Array | None) -> None:
         vector_work = 0.002 * self.units.size * (live.size - 1)
         rounding = self.anchor, self.seen, self.steps, self.step_units, self.drift
         sweep.round_steps(x, self.units, live, *rounding, microseconds=vector_work)
         for k in live.tolist():
-            if level is not None and self.drift[k] > _ROUNDING_SHARE * level[k]:
+            if allowance is not None and self.drift[k] > allowance[k]:
                 exact, _ = self.source.residual_and_gradient(k, x[k], gradient=False)
                 self.residual[k, : exact.size] = exact
                 self.anchor[k] = self.seen[k] = x[k]
@@ -207,7 +205,7 @@ class _PlainSweeper(Sweeper):
     def __init__(self, matrices: Sequence[Any], y: Array, columns: Any = slice(None)) -> None:
         self.matrices, self.y, self.columns = matrices, y, columns
 
-    def sweep(self, x: Array, z: Array, live: Array, out: Array, level: Array | None) -> None:
+    def sweep(self, x: Array, z: Array, live: Array, out: Array, allowance: Array | None) -> None:
         for k in live:
             A = self.matrices[k]
             m, whole = A.shape[0], np.zeros(A.shape[1])

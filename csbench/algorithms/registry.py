@@ -130,7 +130,7 @@ def register(
 ) -> Callable[[Function], Function]:
     """Register `function(problem, **parameters)`, which returns an array or an `Estimate`.
 
-    `needs` is "nothing" (A and y alone), "prior" (with the noise variance) or "support" (an oracle).
+    `needs` is "nothing" (A and y alone), "prior" (and the noise level) or "support" (an oracle).
     A `batched` function takes a list of problems, whose matrices are all the first rows of the
     tallest one, and returns a list. Registering a name again replaces it.
     """

@@ -47,6 +47,7 @@ AVERAGE_X, AVERAGE_BACK, LAST_STEP, BEST_X = range(4)
 _LEAST_DAMPING = 0.2
 _PATIENCE = 10  # iterations without progress before damping more
 _BLOW_UP = 1e3
+_ROUNDING_SHARE = 2e-5  # of the level, that the sweep may add: a few thousandths of a dB
 
 
 @ParallelKernel
@@ -118,13 +119,16 @@ def after_denoising(
     vectors: Array,
     x: Array,
     z: Array,
-    level: Array,
+    allowance: Array,
     outcomes: Array,
 ) -> None:
-    """Accept the denoiser's output, judge progress, and leave the Onsager term in z."""
+    """Accept the denoiser's output, judge progress, and leave the Onsager term in z.
+
+    `allowance` gets the variance that the next sweep's rounding may add to a measurement.
+    """
     for index in prange(live.size):
         k = live[index]
-        level[k], outcomes[k] = _after(
+        allowance[k], outcomes[k] = _after(
             states[k], energy, tol, mean[index], variance[index], s[k], vectors[k], x[k], z[k]
         )
 
@@ -171,4 +175,4 @@ def _after(
         state["stalled"], state["reference_step"] = 0, step
     state["V"], state["step"] = V, step
     state["iterations"] += 1
-    return level, outcome
+    return _ROUNDING_SHARE * level, outcome

@@ -25,7 +25,7 @@ _FIELD, _SOLVED, MEAN, PROBABILITY = range(4)
 
 @inline_helper
 def _factor_row(base: int, n: int, length: int, depth: int) -> int:
-    """Where a level's factor starts. The next level's matrix follows it; level 0's is at the top."""
+    """Where a level's factor starts. The next level's matrix follows it; level 0's is on top."""
     return base + depth * (n + length)
 
 

@@ -17,7 +17,7 @@ Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 
 def parse(text: str) -> Array:
-    """The numbers, without titles, column headers, row labels, comments, or empty rows and columns."""
+    """The numbers, without titles, headers, row labels, comments, or empty rows and columns."""
     numbered = enumerate(text.replace("\N{MINUS SIGN}", "-").splitlines(), start=1)
     raw = [(number, line) for number, line in numbered if line.strip(' \t,;|"')[:1] not in "#%"]
     lines = _split(raw)

@@ -87,7 +87,7 @@ class Model:
 
     @cached_property
     def key(self) -> str:
-        """A name for these instances. It includes a small draw, in case the way of drawing changes."""
+        """A name for these instances. It includes a small draw, in case drawing ever changes."""
         hashed = hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode())
         rng = np.random.default_rng(0)
         if self.prior is not None:
@@ -108,7 +108,7 @@ class Instance:
 
 
 class Trial:
-    """One signal, one matrix of `rows` rows and one unit noise vector, each drawn when first used."""
+    """One signal, one matrix of `rows` rows and one unit noise vector, drawn on first use."""
 
     def __init__(self, model: Model, n: int, index: int, rows: int) -> None:
         self.model, self.n, self.index, self.rows = model, n, index, rows

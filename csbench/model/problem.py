@@ -43,7 +43,9 @@ class Problem:
             mask = _labels("support", self.support, n, why, 2, "a mask of True and False")
             checked["support"] = read_only(mask > 0)
         if self.components is not None:
-            count = len(checked_prior(self.prior).marginal.weights)
+            if self.prior is None:
+                raise InputError("components are indices into the prior, so give the prior too.")
+            count = len(self.prior.marginal.weights)
             wanted = f"indices of the prior's {count} components"
             checked["components"] = _labels("components", self.components, n, why, count, wanted)
         self.__dict__.update(checked)

@@ -28,14 +28,10 @@ def assert_within(
         board = board[~board["algorithm"].isin(results.loc[results["is_genie"], "algorithm"])]
     for row in board.itertuples():
         if row.failures or row.skipped or not row.gap_db <= gap_db:
-            raise AssertionError(
-                "\n".join(
-                    [
-                        f"{row.algorithm} is {row.gap_db:.2f} dB from {words.REFERENCES[row.reference]} "
-                        f"(95%: {row.gap_low_db:.2f} to {row.gap_high_db:.2f}); the limit is {gap_db:g} dB, "
-                        "with every problem solved.",
-                        *words.notes(results, board),
-                        *(f"{each.heading}\n{each.log}" for each in words.failures(results)),
-                    ]
-                )
+            verdict = (
+                f"{row.algorithm} is {row.gap_db:.2f} dB from {words.REFERENCES[row.reference]} "
+                f"(95%: {row.gap_low_db:.2f} to {row.gap_high_db:.2f}). It must solve every "
+                f"problem, and be within {gap_db:g} dB."
             )
+            failures = (f"{each.heading}\n{each.log}" for each in words.failures(results))
+            raise AssertionError("\n".join([verdict, *words.notes(results, board), *failures]))

@@ -64,12 +64,14 @@ def lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"\nMSE at rate {found['rate']:g}"
         yield f"  optimal (MMSE)  {_mse(found['mmse'])}"
         yield f"  BP (GAMP)       {_mse(found['bp_mse'])}"
-        yield f"  LASSO           {_mse(found['lasso_mse'])}  at penalty {found['lasso_penalty']:.4g}"
+        penalty = found["lasso_penalty"]
+        yield f"  LASSO           {_mse(found['lasso_mse'])}  at penalty {penalty:.4g}"
         yield f"  genie           {_mse(found['genie_mse'])}"
         if found["region"] != NO_REGION:
             also = " (and 5)" if found["in_region_5"] else ""
             yield f"\nRegion {found['region']}{also}: {REGION_MEANINGS[found['region']]}."
-        yield f"Fixed points: {found['n_fixed_points']}. Noise sensitivity: {found['noise_sensitivity']:.4g}."
+        counts = "Fixed points: {n_fixed_points}. Noise sensitivity: {noise_sensitivity:.4g}."
+        yield counts.format_map(found)
     if "least_rate" in found:
         yield f"\nLeast rate for an MSE of {found['target_mse']:.4g}"
         for label, key in (("optimal (MMSE)", "optimal"), ("BP (GAMP)", "bp"), ("LASSO", "lasso")):
@@ -83,4 +85,4 @@ def lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"  {label:16}{_rate(found['thresholds'][key])}"
     yield f"  Donoho-Tanner   {_rate(found['thresholds']['donoho_tanner'])} (LASSO, without noise)"
     if has_cusp:
-        yield f"  cusp            {found['cusp']['rate']:.5g} at gamma {found['cusp']['gamma_db']:.2f} dB"
+        yield "  cusp            {rate:.5g} at gamma {gamma_db:.2f} dB".format_map(found["cusp"])

@@ -26,7 +26,7 @@ Line = Callable[[Array, Array], tuple[Array, Array]]
 
 
 def curves(prior: Prior, lines: int, low: float, high: float, point: Line) -> pd.DataFrame:
-    """Every curve on every line, as rows of `slice`, `curve`, `x` and `mse_db`, in drawing order."""
+    """Every curve on every line, in rows of `slice`, `curve`, `x` and `mse_db`, in order."""
     # A prior with several phases makes the LASSO's prediction slow; it is smooth, and needs less.
     lasso_points = _POINTS // 2 if len(prior.phases) == 1 else 7
     predictions: list[tuple[Callable[[Array, Array], Array], int, int]] = [

@@ -87,7 +87,6 @@ def compare(
     before = before[before["status"] != "skipped"]
     attempted = after.loc[after["status"] != "skipped", [*_SOLVE, "status", "mse", "seconds"]]
     pairs = before.merge(attempted, "left", on=_SOLVE, suffixes=("", "_new"))
-    pairs = pairs.assign(region=pairs.get("region", -1), gamma_db=pairs.get("gamma_db", np.nan))
     algorithms = pairs.groupby("algorithm", sort=False)
     changes = [
         change
@@ -177,7 +176,7 @@ def _shifts(
     """Where the mean difference passes the tolerance: overall, in a region, or in a cell.
 
     Cells of a trial share an instance, so a trial is one observation. The chance of any false alarm
-    is divided among the algorithms, the three kinds of scope, and the scopes of a kind (Bonferroni).
+    is divided among the algorithms, the three kinds of scope, and the scopes of each kind.
     """
     cell = pairs.groupby(CELL, dropna=False).ngroup()
     kinds = [

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ Spec = dict[str, Any]
 INK, MUTED = "#1f2328", "#6e7781"
 # Okabe and Ito's colours, without the yellow. Shapes tell algorithms apart where colour cannot.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#5D3A9B"]
+_BUILT_IN = ("gamp", "lasso", "genie", "lmmse", "exact-mmse", "group-lasso")
 _SHAPES = [
     *("circle", "square", "triangle-up", "diamond", "cross", "triangle-down"),
     "M0,-1.2L.3,-.4L1.1,-.4L.5,.2L.7,1L0,.5L-.7,1L-.5,.2L-1.1,-.4L-.3,-.4Z",  # a star
@@ -38,6 +39,7 @@ _CONFIG = {
         "labelLimit": 140,
         "labelOverlap": True,
         "labelSeparation": 6,
+        "tickCount": 7,
     },
     "legend": {
         "orient": "bottom",
@@ -115,12 +117,8 @@ def data(table: pd.DataFrame) -> Spec:
 
 def number(field: str, title: str | None, **scale: Any) -> Spec:
     """A quantitative axis."""
-    return {
-        "field": field,
-        "type": "quantitative",
-        "title": title,
-        "scale": {"zero": False, **scale},
-    }
+    scale = scale if scale.get("type") == "log" else {"zero": False, **scale}
+    return {"field": field, "type": "quantitative", "title": title, "scale": scale}
 
 
 def tooltip(**titles: str) -> list[Spec]:
@@ -129,7 +127,7 @@ def tooltip(**titles: str) -> list[Spec]:
 
 def legend(labels: list[str], **options: Any) -> Spec:
     """As many columns as fit the width, going by the longest label."""
-    columns = max(1, 540 // (40 + 6 * max(map(len, labels), default=0)))
+    columns = max(1, 640 // (44 + 5 * max(map(len, labels), default=0)))
     return {
         "title": None,
         "columns": min(columns, max(len(labels), 1)),
@@ -151,7 +149,11 @@ class Palette:
         return self._channel(_SHAPES, set(shown))
 
     def _channel(self, styles: list[str], shown: set[str]) -> Spec:
-        own = {name: style for name, style in zip(self.names, cycle(styles)) if name in shown}
+        # Built-in algorithms look the same in every report. The others take what is left.
+        slots = {name: slot for slot, name in enumerate(_BUILT_IN) if name in self.names}
+        free = (slot for slot in count() if slot not in slots.values())
+        slots |= {name: next(free) for name in self.names if name not in slots}
+        own = {name: styles[slots[name] % len(styles)] for name in self.names if name in shown}
         scale = {"domain": list(own), "range": list(own.values())}
         return {
             "field": "algorithm",

@@ -21,7 +21,7 @@ _THRESHOLDS = {
     "consistency": ("consistency threshold", [7, 3, 1.5, 3]),
     "robust": ("robust threshold", [1.5, 3]),
 }
-_REGION_FILLS = ["#eceff2", "#dcefe6", "#fbe9c6", "#efb49a", "#cfe3f3"]
+_REGION_FILLS = ["#eceff2", "#eaf6ef", "#fbe9c6", "#efb49a", "#b9d4ea"]
 _ROWS, _COLUMNS = 150, 300
 _BAND_DB = 5
 _NO_POINTS = pd.DataFrame({"rate": [], "gamma_db": []})
@@ -159,8 +159,8 @@ def phase_diagram(prior: Prior, cells: pd.DataFrame = _NO_POINTS) -> Figure:
     names = ["0", "1", "2", "3", "4", "1, 5", "3, 5"]
     layers = [plane.raster(shade, fill), *plane.threshold_layers(prior)]
     caption = (
-        "Region 0 has too few measurements. BP is optimal in Regions 1, 2 and 4, and stuck in Region "
-        "3. In Region 5, which overlaps 1 and 3, the MMSE has reached its low-noise form."
+        "Region 0 has too few measurements. BP is optimal in Regions 1, 2 and 4, and stuck in "
+        "Region 3. In Region 5, which overlaps 1 and 3, the MMSE has its low-noise form."
     )
     masks = {name: shade == index for index, name in enumerate(names)}
     if len(points):

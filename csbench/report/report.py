@@ -44,7 +44,7 @@ class Report:
         self.notes = list(words.notes(results, self.leaderboard))
 
     def _boards(self, by: str) -> dict[int, pd.DataFrame]:
-        if by not in self.results or self.results[by].nunique() < 2:
+        if self.results[by].nunique() < 2:
             return {}
         return {key: Scores(part).board() for key, part in self.results.groupby(by)}
 

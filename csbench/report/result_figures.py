@@ -287,7 +287,8 @@ def head_to_head(pairs: pd.DataFrame, names: list[str]) -> Figure | None:
     ticks = {"labelOverlap": False, "ticks": False, "domain": False, "labelPadding": 6}
     return Figure.of(
         "Who beats whom",
-        "The row's lead over the column in dB, on the same instances. = means that the trials cannot tell them apart.",
+        "The row's lead over the column in dB, on the same instances. "
+        "= means that the trials cannot tell them apart.",
         width={"step": 64 if len(names) < 7 else 38},
         height={"step": 30 if len(names) < 7 else 20},
         data=data(pairs.assign(outcome=outcome, shown=shown).round(3)),

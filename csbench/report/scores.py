@@ -27,6 +27,8 @@ _NEEDED = [
     "seconds",
     "mmse",
     "guess_mse",
+    "gamma_db",
+    "region",
     "told",
     "is_genie",
 ]
@@ -277,6 +279,6 @@ def _resampled_means(errors: Array, paired: Array, means: Array) -> Iterator[Arr
 
 
 def _margin_per_deviation(trials: Array) -> Array:
-    """Half an interval, in bootstrap deviations. Percentiles would cover too little with few trials."""
+    """Half an interval, in bootstrap deviations. With few trials, percentiles cover too little."""
     freedom = np.where(trials > 1, trials - 1, np.nan)
     return stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(trials / freedom)

@@ -41,9 +41,10 @@ def headline(board: pd.DataFrame, by_region: dict[int, pd.DataFrame]) -> str:
     names, gap = winners["algorithm"].tolist(), winners["gap_db"].iloc[0]
     alone = board["rank"].notna().sum() == 1
     verb = "is" if alone else "ranks first," if len(names) == 1 else "share first place, the best"
-    sentences = [
-        f"{_listed(names)} {verb} {abs(gap):.1f} dB {'below' if gap < 0 else 'above'} {reference} on average."
-    ]
+    distance = (
+        f"{abs(gap):.1f} dB {'below' if gap < 0 else 'above'}" if abs(gap) >= 0.05 else "level with"
+    )
+    sentences = [f"{_listed(names)} {verb} {distance} {reference} on average."]
 
     best = {region: top for region, own in by_region.items() if len(top := _winners(own))}
     solved = [str(region) for region, top in best.items() if top["gap_db"].iloc[0] < _NO_ROOM_DB]
@@ -53,7 +54,11 @@ def headline(board: pd.DataFrame, by_region: dict[int, pd.DataFrame]) -> str:
     for region, top in best.items():
         leaders, room = top["algorithm"].tolist(), top["gap_db"].iloc[0]
         if room >= _NO_ROOM_DB:
-            sentences.append(f"In Region {region} the best, {leaders[0]}, leaves {room:.1f} dB.")
+            median = top["median_gap_db"].iloc[0]
+            typical = f" ({median:z.1f} dB by the median)" if room - median > 3 else ""
+            sentences.append(
+                f"In Region {region} the best, {leaders[0]}, leaves {room:.1f} dB{typical}."
+            )
         elif not set(names) & set(leaders):
             sentences.append(f"Region {region} goes to {_listed(leaders)}.")
     return " ".join(sentences)
@@ -158,7 +163,7 @@ def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
         for each in machine.get("cluster") or [machine]:
             yield (
                 "Machine",
-                f"{each['cpu']}, {each['cores']} cores, {each['system']}; {'; '.join(each['blas'])}",
+                "; ".join(["{cpu}, {cores} cores, {system}".format_map(each), *each["blas"]]),
             )
         yield "Workers", f"{machine['workers']}, of one thread each; timeout {facts['timeout']:g} s"
         versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())

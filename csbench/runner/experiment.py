@@ -194,7 +194,7 @@ class Experiment:
         raise InputError(f"The experiment has no cell with {wanted}.")
 
     def instance(self, trial: int = 0, **cell: Any) -> Instance:
-        """The problem and true signal that a run uses. `n`, `rate` and `noise_var` pick the cell."""
+        """A run's problem and true signal. `n`, `rate` and `noise_var` pick the cell."""
         found = self.cell(**cell)
         drawn = Trial(self.model, found.n, whole_number("trial", trial, least=0), found.m)
         return Instance(drawn.problem(found), drawn.x)

@@ -82,7 +82,7 @@ def _merge(first: Header, second: Header, folder: object) -> Header:
         if entrants.setdefault(entrant.label, entrant).key != entrant.key:
             raise InputError(
                 f"{entrant.label} in {folder} has other code or parameters than in the folders "
-                "before it. Give one of them another `label`, and run it again: nothing is recomputed."
+                "before it. Give one another `label` and run it again, which recomputes nothing."
             )
     alike = all(first.machine.get(key) == second.machine.get(key) for key in ("cpu", "blas"))
     return replace(

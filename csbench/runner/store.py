@@ -41,7 +41,7 @@ class Store:
         return sorted(self._rows_folder.glob("[0-9]*-*.jsonl"))
 
     def headers(self) -> dict[Path, Header]:
-        """Every start, oldest first. One that was cut off before its header was whole is left out."""
+        """Every start, oldest first. One that was cut off within its header is left out."""
         headers = {}
         for path in self._files():
             with path.open("rb") as file:
@@ -59,7 +59,7 @@ class Store:
         return headers
 
     def rows(self, header: Header) -> dict[RowKey, Row]:
-        """The rows that count for `header`. Where a solve was stored twice, the later one counts."""
+        """The rows that count for `header`. Of two rows for one solve, the later decides."""
         solvers, cells = {entrant.key for entrant in header.algorithms}, set(header.cells)
         current = {}
         for path, theirs in self.headers().items():
@@ -74,6 +74,8 @@ class Store:
                     seconds, limit = row.seconds or 0.0, header.timeout
                     if seconds >= limit if row.status == "timeout" else seconds <= limit:
                         current[key] = row
+                    else:
+                        current.pop(key, None)
         return current
 
     def start(self, header: Header) -> "Appender":

@@ -1,4 +1,4 @@
-"""The unit of work: one trial's missing solves, carried out in a worker that may die at any time."""
+"""The unit of work: one trial's missing solves, done in a worker that may die at any time."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass

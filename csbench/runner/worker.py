@@ -59,7 +59,7 @@ class Worker:
     def __init__(self, memory_limit: float = float("inf")) -> None:
         self.memory_limit = memory_limit
         self.holds: dict[Any, Any] = {}
-        """For the caller to note what the process has been given. It is emptied with the process."""
+        """For the caller to note what the process has been given. It ends with the process."""
         self._process: subprocess.Popen[bytes] | None = None
         self._output, self._stopped, self._lock = b"", False, threading.Lock()
 

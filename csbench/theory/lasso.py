@@ -34,7 +34,7 @@ class LassoPrediction:
 
 
 class _SoftThreshold:
-    """Soft thresholding of a prior. Methods take, for each point, the index of one of its phases."""
+    """Soft thresholding of a prior. Methods take the index of one of its phases for each point."""
 
     def __init__(self, prior: Prior, block_length: int) -> None:
         marginal = checked_prior(prior).marginal
