@@ -20,7 +20,7 @@ X = np.array([SPARSE.sample(50, RNG) for _ in range(3)])
 Y = X @ A.T + 0.01 * RNG.standard_normal((3, 30))
 
 
-def save_v73(path, array):
+def save_v73(path, array, kind="double"):
     """MATLAB's v7.3 layout: HDF5 behind a header, with the axes reversed."""
     with h5py.File(path, "w", userblock_size=512) as file:
         if sparse.issparse(array):
@@ -31,6 +31,7 @@ def save_v73(path, array):
             )
         else:
             file["A"] = array.T
+            file["A"].attrs["MATLAB_class"] = np.bytes_(kind)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
 
@@ -72,9 +73,11 @@ def test_the_same_matrix_from_every_format_gives_the_same_scores(tmp_path):
 
 
 def test_without_theory_the_gap_is_to_the_genie_and_an_edit_reruns(tmp_path):
+    np.save(tmp_path / "a.npy", A)
+    built_once = with_matrix(tmp_path / "a.npy", rate=[0.4, 0.6])
     for scale, rows in ((1, 8), (2, 16)):
         np.save(tmp_path / "a.npy", scale * A)
-        results = run(with_matrix(tmp_path / "a.npy", rate=[0.4, 0.6]), tmp_path / "out")
+        results = run(built_once, tmp_path / "out")
         assert stored_rows(tmp_path / "out") == rows
     board = cs.leaderboard(results).set_index("algorithm")
     assert results["mmse"].isna().all() and set(board["reference"]) == {"genie"}
@@ -126,6 +129,7 @@ BAD_FILES = {
     "key.npz": (lambda path: np.savez(path, A1=A), "Did you mean 'A1'|Choose from: A1"),
     "complex.mat": (lambda path: io.savemat(path, {"A": 1j * A}), "complex"),
     "struct.mat": (lambda path: io.savemat(path, {"A": {"a": 1}}), "numbers"),
+    "table.mat": (lambda path: save_v73(path, A, "table"), "not an array of numbers"),
     "nan.csv": (lambda path: path.write_text("1.5,2\nnan,4"), "NaN"),
     "wide.csv": (lambda path: path.write_text("1,2", encoding="utf-16"), "UTF-8"),
     "vector.npy": (lambda path: np.save(path, A[0]), "should hold a matrix"),
@@ -177,11 +181,19 @@ def test_csv_as_people_save_it(text):
         ("1,234;2\n3;4", "decimals or thousands"),
         ("1,2,3\n4,5,6", "data or column numbers"),
         ("a,b\n", "no numbers"),
+        ("1.5,2\n#N/A,3\n4,5", "line 2 has '#N/A'"),
+        ("id,a\n0,1.5\n1,2.5\n2,0.5", "data or row numbers"),
+        ('"V1" "V2"\n"1" 0.5 2\n"2" 1 3\n"3" 1 4', "data or row numbers"),
     ],
 )
 def test_an_ambiguous_csv_is_refused(text, cause):
     with pytest.raises(cs.InputError, match=cause):
         parse(text)
+
+
+@pytest.mark.parametrize("text", ["0,1.5,0", "0\n1.5\n0", "0\n0.0\n1.5\n0.0", "x\n0\n1.5\n0"])
+def test_a_vector_in_a_csv(text):
+    assert_array_equal(parse(text).ravel(), [0, 1.5, 0])
 
 
 @pytest.mark.parametrize("format", ["npz", "mat"])

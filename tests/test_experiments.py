@@ -160,9 +160,7 @@ def test_large_trials_get_fewer_workers(monkeypatch):
     monkeypatch.setattr("csbench.runner.local.usable_cores", lambda: 16)
     monkeypatch.setattr("csbench.runner.local.usable_memory", lambda: 8e9)
     counts = [
-        worker_count(
-            cs.Experiment(n=n, rate=0.25, gamma_db=9, prior=SPARSE, algorithms=[]).cells, None, None
-        )
+        worker_count(cs.Experiment(n=n, rate=0.25, gamma_db=9, prior=SPARSE, algorithms=[]), None)
         for n in (100, 10_000, 25_000)
     ]
     assert counts == [16, 7, 1]

@@ -3,7 +3,9 @@
 import signal
 import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
 from pandas.testing import assert_series_equal
 from support import SMALL_TOML, experiment, has_ended, run, wait_for
@@ -113,6 +115,19 @@ def test_tracebacks_and_output_are_kept(results):
     assert "write_from_c" in results.loc[("write_from_c", 50), "log"]
 
 
+def test_one_solvers_leak_is_not_anothers_crash():
+    def leaks(problem):
+        np.hoard = [*getattr(np, "hoard", []), np.ones(10**7)]
+        return np.zeros(problem.n)
+
+    def innocent(problem):
+        time.sleep(0.2)
+        return np.zeros(problem.n)
+
+    results = run(experiment([leaks, innocent], trials=3, memory_gb=0.5))
+    assert (results["status"] == "ok").all()
+
+
 def test_a_batch_that_fails_is_solved_cell_by_cell():
     @cs.register("picky", batched=True)
     def picky(problems):
@@ -136,6 +151,8 @@ def test_compiling_and_warming_up_are_not_timed(write, tmp_path):
         """
         import functools, time
         import numba, numba.extending, numpy as np
+
+        time.sleep(1.5)  # nor is importing
 
         def stub(): ...
 

@@ -1,5 +1,6 @@
 """The ways to bring an algorithm, and what an edit to it reruns."""
 
+import functools
 import shutil
 import subprocess
 import sys
@@ -173,4 +174,5 @@ def test_fingerprints_tell_values_apart():
         cs.BernoulliGaussian(0.1),
         cs.BernoulliGaussian(0.2),
     ]
+    values += [functools.update_wrapper(functools.partial(recursive, n), recursive) for n in (1, 2)]
     assert len({str(Fingerprint(value)) for value in values}) == len(values)

@@ -62,6 +62,31 @@ def test_giving_up_on_hard_trials_never_helps(status):
     assert found.loc["quitter", ["failures", "skipped"]].sum() == 15
 
 
+@pytest.mark.parametrize("trials", [3, 10])
+def test_one_crash_does_not_buy_a_tie(trials):
+    worse = np.where(np.arange(trials) == 0, np.nan, 2 * SCATTER[:1, :trials])
+    found = board(synthetic({"a": SCATTER[:1, :trials], "b": worse}, guess=1e4))
+    assert found["rank"].to_dict() == {"a": 1, "b": 2}
+
+
+def test_failing_on_slow_problems_gains_no_time():
+    results = synthetic(
+        {"honest": SCATTER, "quitter": np.where(np.arange(20) < 15, SCATTER, np.nan)}
+    )
+    assert board(results.assign(seconds=1.0 + results["trial"]))["seconds"].tolist() == [10.5, 10.5]
+
+
+def test_a_genie_that_failed_is_no_reference():
+    genie = np.where(np.arange(20) == 0, np.nan, SCATTER)
+    assert set(board(synthetic({"a": SCATTER, "genie": genie}, bound=np.nan))["reference"]) == {
+        "guess"
+    }
+
+
+def test_an_oracles_extra_cells_cost_no_rank():
+    assert board(synthetic({"a": SCATTER[:2], "genie": SCATTER})).loc["a", "rank"] == 1
+
+
 def test_skipping_a_cell_forfeits_the_rank():
     results = synthetic({"a": SCATTER, "partial": SCATTER / 2})
     results.loc[(results["algorithm"] == "partial") & (results["rate"] == 0.5), "status"] = (

@@ -31,10 +31,10 @@ def lmmse(problems: Sequence[Problem]) -> list[Estimate]:
 def genie(problems: Sequence[Problem]) -> list[Estimate]:
     """The MMSE estimator that is told the support, or each entry's mixture component.
 
-    With no prior, it is least squares on the support.
+    With no prior or no noise level, it is least squares on the support.
     """
     first, reason = problems[0], "the genie must be told"
-    if first.prior is None:
+    if first.prior is None or first.noise_var is None:
         support = required(problems, "support", reason)[0]
         return _posterior_means(problems, np.zeros(first.n), 1.0 * support, [0.0] * len(problems))
     means, variances = (

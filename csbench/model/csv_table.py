@@ -12,12 +12,16 @@ from csbench.kernels.arrays import Array
 _SAMPLED_LINES = 50
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]{3,}[!?])")
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 
 def parse(text: str) -> Array:
     """The numbers, without titles, headers, row labels, comments, or empty rows and columns."""
+    if error := _SPREADSHEET_ERROR.search(text):  # it would pass for a comment
+        line = text.count("\n", 0, error.start()) + 1
+        raise InputError(f"line {line} has {error[0]!r} where a number should be")
     numbered = enumerate(text.replace("\N{MINUS SIGN}", "-").splitlines(), start=1)
     raw = [(number, line) for number, line in numbered if line.strip(' \t,;|"')[:1] not in "#%"]
     lines = _split(raw)
@@ -46,7 +50,9 @@ def _split(raw: list[tuple[int, str]]) -> list[Line]:
     sample = [line for _, line in raw[-_SAMPLED_LINES:] if re.search(r"\d", line)]
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in sample]
     used = [mark for mark in ";\t|," if 2 * sum(mark in line for line in unquoted) > len(sample)]
-    if used == [","] and all(_DECIMAL_COMMA.fullmatch(line.strip()) for line in sample[1:]):
+    if used == [","] and all(
+        _DECIMAL_COMMA.fullmatch(line.strip()) for line in sample[1:] or sample
+    ):
         raise InputError(
             f"{sample[-1].strip()!r} on line {raw[-1][0]} could be one number with a decimal comma "
             "or two numbers. Save the file with decimal points, or separate columns with semicolons"
@@ -94,12 +100,23 @@ def _without_headers(lines: list[Line], width: int) -> tuple[list[Line], bool]:
         is_title = len(cells) != width and not all(map(_is_number, cells))
         if is_title or not any(values):
             continue
-        if _is_numbering(cells[labelled:]) and index + 1 < len(lines):
-            if all(cell.lstrip("-").isdigit() for cell in lines[index + 1][1][labelled:]):
-                raise InputError(f"line {number} could be data or column numbers. Name the columns")
-            index += 1
-        return lines[index:], labelled
+        data = lines[index + _is_column_numbers(lines[index:], labelled) :]
+        if width > 1 and _is_numbering([cells[0] for _, cells in data]) and len(data) < len(lines):
+            raise InputError("its first column could be data or row numbers. Save it without those")
+        return data, labelled
     return [], labelled
+
+
+def _is_column_numbers(lines: list[Line], labelled: bool) -> bool:
+    """Whether the first line is the header that pandas gives to unnamed columns."""
+    (number, first), *rest = lines
+    if not (rest and _is_numbering(first[labelled:], least=1)):
+        return False
+    if len(first) - labelled < 3:  # too short to tell, unless zeros are written another way below
+        return first[labelled] == "0" and any("0.0" in cells for _, cells in rest)
+    if all(cell.lstrip("-").isdigit() for cell in rest[0][1][labelled:]):
+        raise InputError(f"line {number} could be data or column numbers. Name the columns")
+    return True
 
 
 def _counts_up(labels: list[str], header: int) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,7 +81,9 @@ def _read_matlab_hdf5(path: Path, key: str | None) -> Any:
             return _dense(
                 sparse.csc_array((_joined(values), rows.astype(int), starts.astype(int)), shape)
             )
-        if isinstance(stored, h5py.Group) or stored.attrs.get("MATLAB_class") in (b"char", b"cell"):
+        kind = np.bytes_(stored.attrs.get("MATLAB_class", "double"))
+        is_numeric = re.fullmatch(rb"double|single|logical|u?int\d+", kind)
+        if isinstance(stored, h5py.Group) or not is_numeric or "MATLAB_empty" in stored.attrs:
             raise InputError(f"{stored.name[1:]} is not an array of numbers")
         require_memory(8 * stored.size, f"An array of shape {stored.shape[::-1]}")
         return _joined(stored[()]).T  # MATLAB's columns are HDF5's rows

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from csbench.errors import real_number
+from csbench.errors import InputError, real_number
 from csbench.report import words
 from csbench.report.scores import leaderboard
 from csbench.runner.experiment import Experiment
@@ -24,6 +24,9 @@ def assert_within(
         Experiment.load(experiment, algorithms=[algorithm]), **({"progress": False} | options)
     )
     board = leaderboard(results)
+    if board["reference"].iloc[0] == "guess":
+        reasons = " ".join(words.notes(results, board))
+        raise InputError(f"There is neither a bound nor a genie to be within reach of. {reasons}")
     if len(board) > 1:  # the genie was added as the reference
         board = board[~board["algorithm"].isin(results.loc[results["is_genie"], "algorithm"])]
     for row in board.itertuples():

@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from csbench.model import catalog
@@ -73,10 +74,11 @@ class Report:
             list(self.results.attrs.get("algorithms") or self.results["algorithm"].unique())
         )
         contenders = board.loc[board["told"] != "support", "algorithm"].tolist()
-        # An axis along which nothing varies gets no figure, unless none varies.
+        # An axis along which nothing varies gets no figure, unless some cell would have none.
         varying = {
             axis for axis in ("gamma_db", "rate") if (cells.groupby("n")[axis].nunique() > 1).any()
         }
+        varying |= {"rate"} if not np.isfinite(cells["gamma_db"]).all() else set()
         varying = varying | ({"n"} if cells["n"].nunique() > 1 else set()) or {"rate"}
         figures = [
             *(

@@ -17,6 +17,7 @@ CONFIDENCE = 0.95
 EXACT = 1e-14  # of the MSE of guessing: errors and bounds below it count as equal
 _NEAR_DB = 3
 _RESAMPLES = 2000
+_SIGN_TEST_TRIALS = 6  # the fewest for which losing them all is under a 5% chance
 _VALUES_AT_ONCE = 2**22
 _NEEDED = [
     "algorithm",
@@ -74,7 +75,7 @@ class _Solves:
     error: Array  # the MSE, or that of guessing where there is no estimate
     estimated: Array
     skipped: Array
-    seconds: Array
+    seconds: Array  # infinite for a failure, so that failing on slow problems gains nothing
     paired: Array  # by cell and trial: whether every algorithm in the cell has got there
     counted: Array  # by algorithm and cell
     bound: Array  # by cell and trial, like `guess`
@@ -106,7 +107,7 @@ class _Solves:
         entered = (present & ~skipped).any(axis=2)
         paired = (present | ~entered[:, :, None]).all(axis=0) & present.any(axis=0)
         seconds = spread(
-            results["seconds"].where(~status.isin(["error", "crash", "invalid"])), np.nan
+            results["seconds"].where(~status.isin(["error", "crash", "invalid"]), np.inf), np.nan
         )
         return cls(
             algorithms=results.drop_duplicates("algorithm")[["algorithm", "told", "is_genie"]],
@@ -132,7 +133,7 @@ class _Solves:
         if np.isfinite(self.bound[self.paired]).all():
             return "mmse", self.bound
         for genie in np.flatnonzero(self.algorithms["is_genie"]):
-            if (self.counted[genie] == self.counted.any(axis=0)).all():
+            if self.estimated[genie][self.paired].all():
                 return "genie", self.error[genie]
         return "guess", self.guess
 
@@ -140,8 +141,9 @@ class _Solves:
         """Over the solves that no algorithm did in a batch, so that all are timed on the same."""
         has_times = np.isfinite(self.seconds).any(axis=(1, 2))
         batched = (self.estimated & np.isnan(self.seconds))[has_times].any(axis=0)
-        timed = [times[self.paired & ~batched & np.isfinite(times)] for times in self.seconds]
-        return np.array([np.median(times) if times.size else np.nan for times in timed])
+        timed = [times[self.paired & ~batched & ~np.isnan(times)] for times in self.seconds]
+        medians = np.array([np.median(times) if times.size else np.nan for times in timed])
+        return np.where(has_times & np.isfinite(medians), medians, np.nan)
 
 
 class Scores:
@@ -157,8 +159,8 @@ class Scores:
         self._errors = np.where(paired, [*solves.error, reference], 0.0)
         trials = np.maximum(paired.sum(axis=1), 1)
         guessing = np.where(paired, solves.guess, 0).sum(axis=1) / trials
-        self._floor = np.maximum(EXACT * guessing, 1e-300)
         means = self._errors.sum(axis=2) / trials
+        self._floor = np.maximum(EXACT * np.maximum(guessing, means[-1]), 1e-300)
         self._levels = self._decibels(means)
         hidden = np.broadcast_to(~paired, self._errors.shape)
         self._medians = self._decibels(
@@ -173,7 +175,8 @@ class Scores:
                 ((resampled - self._levels) ** power).sum(axis=0) / _RESAMPLES for power in (1, 2)
             ]
         self._resampled = np.vstack(gaps)
-        self._margin = _margin_per_deviation(paired.any(axis=0).sum())
+        self._trials = paired.any(axis=0).sum()
+        self._margin = _margin_per_deviation(self._trials)
         deviations = np.sqrt(np.maximum(moments[1] - moments[0] ** 2, 0))
         self._level_margins = deviations * _margin_per_deviation(paired.sum(axis=1))
 
@@ -192,14 +195,23 @@ class Scores:
         leads = self._gaps - self._gaps[:, None]
         spreads = [(self._resampled - own[:, None]).std(axis=0) for own in self._resampled.T]
         margins = self._margin * np.array(spreads)
-        return leads, margins, np.abs(leads) > margins + 1e-9
+        # One disastrous trial widens the margin, and must not buy a tie for what lost every trial.
+        solves = self._solves
+        always = np.array(
+            [(self._resampled - own[:, None]).min(axis=0) for own in self._resampled.T]
+        )
+        failures = (solves.scored & ~solves.estimated).sum(axis=(1, 2))
+        enough = self._trials >= np.where(failures > failures[:, None], 2, _SIGN_TEST_TRIALS)
+        unbeaten = (always > 1e-9) & enough
+        return leads, margins, (np.abs(leads) > margins + 1e-9) | unbeaten | unbeaten.T
 
     @cached_property
     def _ranked(self) -> Array:
         solves, counted = self._solves, self._solves.counted
-        everywhere = (counted == counted.any(axis=0)).all(axis=1) & counted.any(axis=1)
+        contenders = (solves.algorithms["told"] != "support").to_numpy()
+        everywhere = (counted == counted[contenders].any(axis=0)).all(axis=1) & counted.any(axis=1)
         gave_up = (solves.skipped & solves.scored).any(axis=(1, 2))
-        return everywhere & ~gave_up & (solves.algorithms["told"] != "support").to_numpy()
+        return everywhere & ~gave_up & contenders
 
     def board(self) -> pd.DataFrame:
         solves, (leads, _, clear) = self._solves, self._differences
@@ -229,7 +241,9 @@ class Scores:
                 "not_converged": statuses.filter(["not-converged"]).sum(axis=1).to_numpy(int),
                 "skipped": statuses.filter(["skipped"]).sum(axis=1).to_numpy(int),
                 "cells": solves.counted.sum(axis=1),
+                "trials": self._trials,
                 "solves": scored,
+                "estimates": (solves.scored & solves.estimated).sum(axis=(1, 2)),
                 "reference": self.reference,
             }
         )

@@ -30,7 +30,7 @@ def _solves(count: int) -> str:
 
 
 def _winners(board: pd.DataFrame) -> pd.DataFrame:
-    return board[(board["rank"] == 1).fillna(False) & (board["failures"] < board["solves"])]
+    return board[(board["rank"] == 1).fillna(False) & (board["estimates"] > 0)]
 
 
 def headline(board: pd.DataFrame, by_region: dict[int, pd.DataFrame]) -> str:
@@ -70,7 +70,9 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
         yield f"The run is unfinished: {len(results):,} of {_solves(results.attrs['solves'])}."
     if "merged_with" in results.attrs.get("machine", {}):
         yield "These results come from unlike machines, so their times cannot be compared."
-    if results["trial"].nunique() == 1:
+    if (trials := board["trials"].iloc[0]) < results["trial"].nunique():
+        yield f"Scores cover the {trials:,} trials that every algorithm has reached."
+    if trials == 1:
         yield "One trial gives no interval, so it cannot tell algorithms apart."
     if board["reference"].iloc[0] != "mmse":
         yield "No theory covers data from a file, so there is no bound."

@@ -204,7 +204,7 @@ class Experiment:
         """An experiment from a file or a built-in name, with some of its keys replaced."""
         overrides = {key: value for key, value in overrides.items() if value is not None}
         if isinstance(source, Experiment):
-            return replace(source, **overrides) if overrides else source
+            return replace(source, **overrides)  # which reads its data files anew
         path = _find(source)
         try:
             table = catalog.plain_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")))

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from csbench.runner.sources import is_local
+
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice)
 _CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 
@@ -68,9 +70,18 @@ class Fingerprint:
             return value.__name__, value.__bases__, own
         if isinstance(value, property | functools.cached_property):
             return [value.fget if isinstance(value, property) else value.func]
+        if isinstance(value, functools.partial):
+            return value.func, value.args, value.keywords
+        if isinstance(value, types.MethodType):
+            return value.__func__, value.__self__
         for wrapped in ("py_func", "__wrapped__"):  # compiled, cached and static functions
             if isinstance(inner := getattr(value, wrapped, None), types.FunctionType):
-                return [inner]
+                # A decorator that is the user's own object may hold settings too.
+                is_users = is_local(
+                    getattr(sys.modules.get(type(value).__module__), "__file__", ".")
+                )
+                has_state = is_users and type(value).__module__ not in sys.stdlib_module_names
+                return [inner, *([type(value), vars(value)] if has_state else [])]
         try:
             recipe = value.__reduce_ex__(4)
         except TypeError:

@@ -1,5 +1,6 @@
 """Running tasks on this machine, with one single-threaded worker per core."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -8,7 +9,8 @@ from queue import SimpleQueue
 
 from csbench.errors import whole_number
 from csbench.machine import require_memory, usable_cores, usable_memory
-from csbench.model.instances import Cell
+from csbench.model.instances import Stack
+from csbench.runner.experiment import Experiment
 from csbench.runner.rows import Row
 from csbench.runner.tasks import Job, Task, execute
 from csbench.runner.worker import Stopped, Worker
@@ -19,13 +21,15 @@ _USABLE_SHARE = 0.9
 MAX_WORKERS = 1024
 
 
-def worker_count(cells: Sequence[Cell], requested: int | None, memory_gb: float | None) -> int:
+def worker_count(experiment: Experiment, requested: int | None) -> int:
     """As many workers as the cores and the memory allow, unless the user says how many."""
-    n, m, _ = max(cells, key=lambda cell: cell.n * cell.m)
+    n, m, _ = max(experiment.cells, key=lambda cell: cell.n * cell.m)
     require_memory(10 * n * m, f"A {m:,} x {n:,} matrix")  # with the built-ins' packed copy
     if requested is not None:
         return whole_number("workers", requested, most=MAX_WORKERS)
-    each = 1e9 * memory_gb if memory_gb else _PROCESS_BYTES + _BYTES_PER_ENTRY * n * m
+    stacks = [part for part in vars(experiment.model).values() if isinstance(part, Stack)]
+    entries = n * m + sum(math.prod(stack.shape) for stack in stacks)
+    each = 1e9 * (experiment.memory_gb or 0) or _PROCESS_BYTES + _BYTES_PER_ENTRY * entries
     return max(1, min(usable_cores(), int(_USABLE_SHARE * usable_memory() / each)))
 
 

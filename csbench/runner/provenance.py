@@ -14,6 +14,8 @@ from csbench.runner.sources import csbench_version
 
 def machine() -> dict[str, Any]:
     """This machine and its software. No name of a host or a user is recorded."""
+    import scipy.linalg  # noqa: F401 - its BLAS is listed only once it is loaded
+
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     blas = {

@@ -41,7 +41,7 @@ def run(
     with ExitStack() as stack:
         client = None
         if scheduler is None:
-            workers = local.worker_count(experiment.cells, workers, experiment.memory_gb)
+            workers = local.worker_count(experiment, workers)
             machine = provenance.machine()
         elif workers is not None:
             raise InputError(

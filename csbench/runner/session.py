@@ -49,7 +49,12 @@ class Session:
         self._loaded: dict[str, tuple[Algorithm, dict[str, Any]]] = {}
 
     def add(self, solver: Solver) -> None:
+        """Import a solver now, so that its first solve is not charged for that."""
         self.solvers[solver.key] = solver
+        if solver.estimates is None:
+            with solver.code.imports():
+                algorithm = replace(solver.code.load(), name=solver.label, needs=solver.needs)
+                self._loaded[solver.key] = algorithm, pickle.loads(solver.parameters)
 
     def open_trial(self, model: Model, cell: Cell, index: int, needs_matrix: bool) -> float:
         """Draw a trial with enough rows for `cell`, and return the MSE of guessing."""
@@ -66,9 +71,6 @@ class Session:
             return [estimate], seconds
         problems = [self.trial.problem(cell) for cell in cells]
         with solver.code.imports(), np.errstate():
-            if key not in self._loaded:
-                algorithm = replace(solver.code.load(), name=solver.label, needs=solver.needs)
-                self._loaded[key] = algorithm, pickle.loads(solver.parameters)
             algorithm, parameters = self._loaded[key]
             rng = self.trial.algorithm_stream(cells[0])
             random.seed(seed := int(rng.integers(2**32)))

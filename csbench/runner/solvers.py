@@ -74,9 +74,10 @@ def _call(name: str, parameters: Mapping[str, Any], shown: list[str] | None = No
 
 
 def _brief(value: Any) -> str:
-    if isinstance(value, str | int | float | list | tuple | None):
+    if isinstance(value, str | int | float | list | tuple | dict | None):
         return str(value)
-    return getattr(value, "__name__", type(value).__name__)
+    name = getattr(value, "__name__", "<")
+    return f"{type(value).__name__}-{str(Fingerprint(value))[:4]}" if name[0] == "<" else name
 
 
 def solvers_of(experiment: Experiment) -> list[Solver]:

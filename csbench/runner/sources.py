@@ -59,7 +59,22 @@ def _library_folders() -> list[Path]:
 
 def is_local(path: str) -> bool:
     """Whether a file is the user's own, rather than part of Python or an installed package."""
-    return not any(Path(path).resolve().is_relative_to(folder) for folder in _library_folders())
+    if any(Path(path).resolve().is_relative_to(folder) for folder in _library_folders()):
+        return False
+    return not any(_was_installed_in(folder, Path(path)) for folder in Path(path).parents)
+
+
+def _was_installed_in(folder: Path, file: Path) -> bool:
+    """As after `pip install --target`, or under a cluster's environment modules."""
+    return str(folder) in sys.path and str(file.relative_to(folder)) in _installed_in(folder)
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    records = folder.glob("*.dist-info/RECORD")
+    return {
+        line.partition(",")[0] for record in records for line in record.read_text().splitlines()
+    }
 
 
 def _find(name: str) -> ModuleSpec | None:
@@ -113,7 +128,7 @@ def dependencies(modules: Iterable[str], of_csbench: bool = False) -> Dependenci
             continue
         folders = spec.submodule_search_locations
         path = spec.origin if spec.has_location else next(iter(folders or []), None)
-        if path is None or not (of_csbench or is_local(path)):
+        if path is None or not (of_csbench or (is_local(path) and top not in _FOUNDATIONS)):
             found.installed |= {top} - sys.stdlib_module_names
             continue
         contents = Path(path).read_bytes() if Path(path).is_file() else b""

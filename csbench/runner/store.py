@@ -17,6 +17,7 @@ import msgspec
 from csbench.errors import InputError
 from csbench.runner.rows import FORMAT, Header, Row
 
+_RETRIED = ("error", "crash", "invalid")
 _SYNC_SECONDS = 2.0
 _CHUNK_BYTES = 1 << 24
 _encoder, _decoder = msgspec.json.Encoder(), msgspec.json.Decoder(Row)
@@ -74,8 +75,8 @@ class Store:
                     seconds, limit = row.seconds or 0.0, header.timeout
                     if seconds >= limit if row.status == "timeout" else seconds <= limit:
                         current[key] = row
-                    else:
-                        current.pop(key, None)
+                    elif key in current and current[key].status in _RETRIED:
+                        del current[key]  # a failure that has since been retried
         return current
 
     def start(self, header: Header) -> "Appender":

@@ -107,11 +107,12 @@ class _Execution:
             if (rows[0].seconds or 0) > timeout:
                 raise WorkerLost("timeout", f"It took longer than {timeout:g} s.", "")
         except WorkerLost as lost:
-            if lost.from_outside and may_retry:  # perhaps not this solver's doing
+            if lost.may_be_blameless and may_retry:
                 return self.attempt(key, cells, may_retry=False)
             if not prepared:
                 raise InputError(
-                    f"Cannot set up trial {self.task.trial}. {lost}\n{lost.log}"
+                    f"Cannot prepare trial {self.task.trial} for {self.job.solvers[key].label}. "
+                    f"{lost}\n{lost.log}"
                 ) from None
             outcome = self.task.trial, lost.status, self.guess_mse
             seconds = timeout if lost.status == "timeout" else None

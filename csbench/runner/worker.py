@@ -42,11 +42,14 @@ _BOOTSTRAP = (
 
 
 class WorkerLost(Exception):
-    """A call did not return. `status` is "timeout", "crash" or "error"."""
+    """A call did not return. `status` is "timeout", "crash" or "error".
 
-    def __init__(self, status: str, message: str, log: str, from_outside: bool = False) -> None:
+    It may be blameless if the process was killed from outside, or held memory from earlier calls.
+    """
+
+    def __init__(self, status: str, message: str, log: str, may_be_blameless: bool = False) -> None:
         super().__init__(message)
-        self.status, self.log, self.from_outside = status, log, from_outside
+        self.status, self.log, self.may_be_blameless = status, log, may_be_blameless
 
 
 class Stopped(Exception):
@@ -134,7 +137,9 @@ class Worker:
                 raise EOFError
             if _memory_of(process.pid) > self.memory_limit:
                 limit = f"{self.memory_limit / 1e9:.3g} GB"
-                raise self._lose("crash", f"It ran out of memory, of which a worker has {limit}.")
+                raise self._lose(
+                    "crash", f"It ran out of memory, of which a worker has {limit}.", True
+                )
 
     def _read_output(self) -> None:
         with suppress(BlockingIOError):
@@ -149,15 +154,17 @@ class Worker:
         code = process.returncode or 0
         if code >= 0:
             return self._lose("crash", f"It ended the process, with exit status {code}.")
-        from_outside = -code in (signal.SIGKILL, signal.SIGTERM)
-        return self._lose("crash", f"The process died: {signal.strsignal(-code)}.", from_outside)
+        may_be_blameless = -code in (signal.SIGKILL, signal.SIGTERM)
+        return self._lose(
+            "crash", f"The process died: {signal.strsignal(-code)}.", may_be_blameless
+        )
 
-    def _lose(self, status: str, message: str, from_outside: bool = False) -> WorkerLost:
+    def _lose(self, status: str, message: str, may_be_blameless: bool = False) -> WorkerLost:
         self._read_output()
         self.close()
         if self._stopped:
             raise Stopped
-        return WorkerLost(status, message, self.output, from_outside)
+        return WorkerLost(status, message, self.output, may_be_blameless)
 
     def _kill(self) -> None:
         if self._process is not None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from csbench.errors import InputError, whole_number
+from csbench.errors import NotApplicable, whole_number
 from csbench.kernels.arrays import Array
 from csbench.kernels.soft_threshold import soft_threshold_risk
 from csbench.model.block_priors import BlockBernoulliGaussian
@@ -42,7 +42,10 @@ class _SoftThreshold:
         if block_length > 1 and not (
             marginal.block_length == block_length or prior.phases[0][1].labelled
         ):
-            raise InputError(f"{prior} does not come in blocks of {block_length} entries.")
+            raise NotApplicable(
+                f"{prior} does not come in blocks of {block_length} entries, "
+                f"so theory has no best penalty for them."
+            )
         self.probabilities = np.array([probability for probability, _ in prior.phases])
         self.weights = np.array([mixture.weights for _, mixture in prior.phases])
         self.weights /= self.weights.sum(axis=1, keepdims=True)
