@@ -60,6 +60,7 @@ def index(reports: dict[str, cs.Report]) -> str:
     blocks = blocks[blocks["noise_var"] < 0.5 * blocks["noise_var"].max()].set_index(
         ["algorithm", "rate", "noise_var"]
     )
+    blocks = blocks.sort_index()
     exact = blocks.loc["exact-mmse"]
     from_genie = (exact["mse_db"] - blocks.loc["genie", "mse_db"]).abs().max()
     margin = (exact["mse_high_db"] - exact["mse_db"]).max()
@@ -80,14 +81,14 @@ The built-in experiments at their full size. `make reports` rebuilds this folder
 | --- | --- | --- |
 | 1 | Five regions, separated by four thresholds. | ![regions](theory/regions.svg) Three of the thresholds meet at rate {tip.rate:.4f} and {tip.gamma_db:.2f} dB. |
 | 2 | The MMSE stays level in Region 2, then drops. | ![MMSE](theory/mmse.svg) At 60 dB it drops by {jump[0] - jump[1]:.1f} dB at rate {edges.low_noise:.4f}. |
-| 3 | GAMP meets the MMSE except in Region 3. | ![GAMP](regions/figures/mse-noise.svg) GAMP's gap is {gaps}. This grid's Region 1 lies close to the threshold, where the few trials that stall dominate the mean; the median gap there is {gamp["Region 1"]["median_gap_db"]:.1f} dB. {agreement_with_predictions(reports["regions"].cells)} |
+| 3 | GAMP meets the MMSE except in Region 3. | ![GAMP](regions/figures/mse-noise.svg) GAMP's gap is {gaps}. This grid's Region 1 lies close to the threshold, where the trials that stall dominate the mean; the median gap there is {gamp["Region 1"]["median_gap_db"]:.1f} dB. {agreement_with_predictions(reports["regions"].cells)} |
 | 4 | The BP threshold against sparsity, at low noise. | ![BP threshold](theory/bp-threshold.svg) Without noise it is {cs.thresholds(SPARSE, 0).bp:.4f}, and the LASSO needs {cs.donoho_tanner(SPARSE):.4f}. |
 
 ## Vehkaperä, Chatterjee and Skoglund, "Analysis of MMSE Estimation for Compressive Sensing of Block Sparse Signals"
 
 | their figure | what it shows | csbench, with up to 3 of 12 blocks active |
 | --- | --- | --- |
-| 1 | The exact estimator at N = 1200 meets the large-system formula. | ![block-sparse](block-sparse/figures/mse-noise.svg) At an SNR of 10 dB or more, `exact-mmse` is within {from_genie:.3f} dB of the genie and {exact["gap_db"].abs().max():.2f} dB of the formula. Its 95% intervals reach ±{margin:.2f} dB. |
+| 1 | The exact estimator at N = 1200 meets the large-system formula. | ![block-sparse](block-sparse/figures/mse-noise.svg) At an SNR of 10 dB or more, `exact-mmse` is within {max(from_genie, 0.001):.3f} dB of the genie and {exact["gap_db"].abs().max():.2f} dB of the formula. Its 95% intervals reach ±{margin:.2f} dB. |
 """
 
 

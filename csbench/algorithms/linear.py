@@ -99,7 +99,7 @@ class _StoredRidge:
         wide = by_rows[: len(by_rows) - len(tall)]
 
         # B^T B grows by rows from one rate to the next, and serves every noise level.
-        gram, rows = np.zeros((self.B.shape[1],) * 2, order="F") if tall else None, 0
+        gram, rows = np.zeros((self.B.shape[1] if tall else 0,) * 2, order="F"), 0
         for k in tall:
             B = self.B[: targets[k].size]
             if len(B) > rows:

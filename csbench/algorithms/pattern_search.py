@@ -104,7 +104,8 @@ class _Walk:
     def _tasks(self) -> Array:
         """Subtrees that cover the tree, the largest first. Neighbours are of much the same size."""
         limit = np.clip(self.operations / _LEAST_TASKS, _LEAST_PARALLEL / 2, _LONGEST_TASK)
-        tasks, undivided = [], [(0, ())]
+        tasks = []
+        undivided: list[tuple[int, tuple[int, ...]]] = [(0, ())]
         while undivided:
             first, prefix = undivided.pop()
             size = operations(self.blocks - first, self.most - len(prefix), self.length)

@@ -147,7 +147,7 @@ class _PackedSweeper(Sweeper):
         self.anchor, self.seen = np.zeros((2, count, units.size))
         self.steps = aligned_zeros((count, width), np.int16)
         self.step_units, self.drift = np.zeros((2, count))
-        shares = _shares(*packed.shape, most=8 if count <= 8 else 4)
+        shares = _shares(len(packed), width, most=8 if count <= 8 else 4)
         self.shares = aligned_zeros((shares, count, width), np.float32)
 
     def sweep(self, x: Array, z: Array, live: Array, out: Array, allowance: Array | None) -> None:

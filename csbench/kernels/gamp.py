@@ -81,7 +81,7 @@ def _before(
     r: Array,
     snr: Array,
 ) -> None:
-    rows, damping, power = state["rows"], state["damping"], 0.0
+    rows, damping, power = state["rows"], float(state["damping"]), 0.0
     for i in range(rows):
         power += z[i] * z[i] / rows
     state["z_power"] = power

@@ -20,9 +20,8 @@ def assert_within(
     """
     __tracebackhide__ = True
     gap_db = real_number("gap_db", gap_db, "a number of dB", lambda _: True)
-    results = run(
-        Experiment.load(experiment, algorithms=[algorithm]), **({"progress": False} | options)
-    )
+    options.setdefault("progress", False)
+    results = run(Experiment.load(experiment, algorithms=[algorithm]), **options)
     board = leaderboard(results)
     if board["reference"].iloc[0] == "guess":
         reasons = " ".join(words.notes(results, board))

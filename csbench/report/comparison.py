@@ -199,5 +199,5 @@ def _shifts(
                 or row["max"] < -unanimous
             )
             verdict = ("worse" if row["mean"] > 0 else "better") if clear else "unclear"
-            interval = row["mean"], row["mean"] - row["margin"], row["mean"] + row["margin"]
-            yield describe(pairs[scope == key].iloc[0]), verdict, *map(float, interval)
+            mean, half = float(row["mean"]), float(row["margin"])
+            yield describe(pairs[scope == key].iloc[0]), verdict, mean, mean - half, mean + half

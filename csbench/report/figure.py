@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -77,7 +77,7 @@ class Figure:
         import vl_convert
 
         path = Path(path)
-        writers = {
+        writers: dict[str, Callable[[str], bytes]] = {
             ".svg": str.encode,
             ".pdf": vl_convert.svg_to_pdf,
             ".png": lambda svg: vl_convert.svg_to_png(svg, scale=2),
@@ -163,7 +163,7 @@ class Palette:
         }
 
 
-def dashes(field: str, styles: dict[str, list[int]]) -> Spec:
+def dashes(field: str, styles: Mapping[str, Any]) -> Spec:
     """Lines told apart by their dashes, with a legend."""
     scale = {"domain": list(styles), "range": list(styles.values())}
     shown = legend(list(styles), symbolSize=700, symbolStrokeColor=INK, symbolType="stroke")

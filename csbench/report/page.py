@@ -11,6 +11,7 @@ from csbench.report import tables, words
 if TYPE_CHECKING:
     from csbench.report.report import Report
 
+_EXPORTS = "window.vegaEmbed = vegaEmbed;"
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("csbench.report"),
     autoescape=True,
@@ -29,7 +30,7 @@ def page(report: "Report") -> str:
         breakdowns=list(report.tables().items())[1:],
         failures=list(words.failures(report.results)),
         facts=list(words.provenance(report.results)),
-        vega=vl_convert.javascript_bundle(),
+        vega=vl_convert.javascript_bundle(_EXPORTS),
     )
 
 

@@ -113,7 +113,7 @@ def mse_against(
             "gap_db",
         ]
     ]
-    layers = [
+    layers: list[Spec] = [
         {"mark": {"type": "line", "strokeWidth": 1, "strokeOpacity": 0.45}, "encoding": measured},
         {"mark": {"type": "rule", "strokeWidth": 1.5}, "encoding": measured | interval},
         {
@@ -208,7 +208,7 @@ def gap_maps(
             algorithm="algorithm", rate="rate", gamma_db="gamma (dB)", gap_db="gap (dB)"
         ),
     }
-    layers = [
+    layers: list[Spec] = [
         {"mark": {"type": "rect", "stroke": "white", "strokeWidth": 0.4}, "encoding": encoding}
     ]
     layers += [] if prior is None else plane.threshold_layers(prior, ticks=4, halo=True)

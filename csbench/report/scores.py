@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -104,8 +105,8 @@ class _Solves:
         )
         estimated = spread(status.isin(["ok", "not-converged"]), False) & np.isfinite(mse)
         skipped = spread(status == "skipped", False)
-        entered = (present & ~skipped).any(axis=2)
-        paired = (present | ~entered[:, :, None]).all(axis=0) & present.any(axis=0)
+        entered: Any = (present & ~skipped).any(axis=2)
+        paired: Any = (present | ~entered[:, :, None]).all(axis=0) & present.any(axis=0)
         seconds = spread(
             results["seconds"].where(~status.isin(["error", "crash", "invalid"]), np.inf), np.nan
         )

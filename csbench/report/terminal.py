@@ -14,10 +14,9 @@ from csbench.text import printable
 def _table(columns: list[tables.Column]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for column in columns:
-        side = "left" if column.numbers is None else "right"
         table.add_column(
             Text(column.heading),
-            justify=side,
+            justify="left" if column.numbers is None else "right",
             overflow="fold",
             no_wrap=column.heading != "algorithm",
         )

@@ -89,7 +89,7 @@ class Code:
             return pickle.loads(self.pickled)
         module = importlib.import_module(self.module)
         try:
-            function = functools.reduce(getattr, self.attribute.split("."), module)
+            function: Any = functools.reduce(getattr, self.attribute.split("."), module)
         except AttributeError:
             own = (n for n, v in vars(module).items() if getattr(v, "__module__", 0) == self.module)
             raise unknown(f"function in {self.module}:", self.attribute, own) from None

@@ -106,22 +106,7 @@ class _Resolver:
 
     def solvers(self, entry: _Entry) -> Iterator[Solver]:
         if entry.estimates is not None:
-            folder = self.folder / Path(str(entry.estimates)).expanduser()
-            if entry.parameter_sets != [{}]:
-                raise unknown(
-                    "key beside estimates:", next(iter(entry.parameter_sets[0])), _RESERVED
-                )
-            files = estimate_files(folder)
-            key = str(
-                Fingerprint(sorted(f"{file.name} {digest}" for file, digest in files.values()))
-            )
-            yield Solver(
-                entry.label or folder.name,
-                key,
-                entry.needs or "prior",
-                estimates=files,
-                definition=f"estimates in {entry.estimates}",
-            )
+            yield self._of_estimates(entry)
             return
         name, found, identity = self._identify(entry)
         needs = entry.needs or found.needs
@@ -147,6 +132,17 @@ class _Resolver:
                 is_genie=is_genie,
                 definition=definition,
             )
+
+    def _of_estimates(self, entry: _Entry) -> Solver:
+        for name in entry.parameter_sets[0]:
+            raise unknown("key beside estimates:", name, _RESERVED)
+        folder = self.folder / Path(str(entry.estimates)).expanduser()
+        files = estimate_files(folder)
+        key = Fingerprint(sorted(f"{file.name} {digest}" for file, digest in files.values()))
+        label, definition = entry.label or folder.name, f"estimates in {entry.estimates}"
+        return Solver(
+            label, str(key), entry.needs or "prior", estimates=files, definition=definition
+        )
 
     def _identify(self, entry: _Entry) -> tuple[str, Inspection, Any]:
         """An entry's default label, its code, and the values that identify that code."""

@@ -1,11 +1,13 @@
 """A plug-in is a function from a problem to an estimate. Edit it, and run the experiment again."""
 
+from typing import Any
+
 import numpy as np
 
 import csbench as cs
 
 
-def htp(problem: cs.Problem, *, step: float = 1.0, max_iter: int = 50) -> cs.Estimate:
+def htp(problem: Any, *, step: float = 1.0, max_iter: int = 50) -> cs.Estimate:
     """Hard thresholding pursuit: keep the largest entries of a gradient step, and fit those."""
     A, y = problem.A, problem.y  # read-only; problem.noise_var and problem.prior are there too
     m, n = A.shape

@@ -141,12 +141,12 @@ class Curve:
         limit = self.mixture.continuous_weight * (1 - 1e-15)
         finite = (noise_var > 0) | (high < np.inf) | (rate < limit)
         s = np.full(cell.size, np.inf)
-        s[finite] = np.exp(self._polish(*(a[finite] for a in (rate, noise_var, low, high)), sign))
+        s[finite] = np.exp(self._polish(sign, *(a[finite] for a in (rate, noise_var, low, high))))
         roots = np.full(found.shape, np.nan)
         roots[found] = s
         return roots
 
-    def _polish(self, rate: Array, noise_var: Array, low: Array, high: Array, sign: int) -> Array:
+    def _polish(self, sign: int, rate: Array, noise_var: Array, low: Array, high: Array) -> Array:
         with np.errstate(divide="ignore"):
             largest = np.where(noise_var > 0, np.log(rate) - np.log(noise_var), self.u[-1])
         low = np.maximum(low, np.log(rate / (noise_var + self.mixture.variance)))

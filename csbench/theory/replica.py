@@ -144,8 +144,8 @@ def replica(
             1: solution.best > cusp,
         }
         region = np.select(list(cases.values()), list(cases), default=4)
-    public = (shaped(values, shape) for values in (mmse, bp_mse, region, solution.count))
-    return Replica(*public, _prior=prior, _rate=rate, _noise_var=noise_var, _snr=solution.best)
+    mmse, bp_mse, region, count = (shaped(a, shape) for a in (mmse, bp_mse, region, solution.count))
+    return Replica(mmse, bp_mse, region, count, prior, rate, noise_var, solution.best)
 
 
 @dataclass(frozen=True)
@@ -174,4 +174,4 @@ def fixed_points(prior: Prior, rate: float, noise_var: float) -> list[FixedPoint
     s = np.sort(roots[~np.isnan(roots)])
     energy = curve.free_energy(s[None], rates, noise_vars)[0] + rate / 2 * np.log(rate / noise_var)
     columns = np.column_stack([s, s * noise_var / rate, curve.mse(s), energy]).tolist()
-    return [FixedPoint(*values, stable=index % 2 == 0) for index, values in enumerate(columns)]
+    return [FixedPoint(*[*values, index % 2 == 0]) for index, values in enumerate(columns)]
