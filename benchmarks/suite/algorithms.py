@@ -1,5 +1,10 @@
 """Every algorithm in the registry: time, memory, accuracy and iterations."""
 
+import ast
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
 import numpy as np
 
 import csbench as cs
@@ -7,14 +12,20 @@ from csbench.algorithms import registry
 
 from .common import BLOCKS, SIZES, SPARSE, THREADS, Timed, instance, use_threads
 
-_NAMES = sorted({registry.find(name).name for name in registry.BUILT_IN})
+# The checkout's registry, and not the installed commit's: asv pairs results by their position.
+_SOURCE = Path(__file__).parents[2] / "csbench" / "algorithms" / "registry.py"
+(_NAMES,) = (
+    list(ast.literal_eval(node.value))
+    for node in ast.parse(_SOURCE.read_text()).body
+    if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "BUILT_IN"
+)
 _UNKNOWNS = {SPARSE: {"small": 500, "large": 3000}, BLOCKS: {"small": 200, "large": 1000}}
 _TRIALS = 3
 
 
 def _instances(name, size, trials):
     """Sparse signals if the algorithm takes them, and else blocks. Solving one warms it up."""
-    if name in registry.names():  # an older commit may not have it
+    if name in registry.names() and registry.find(name).name == name:  # here, and not an alias
         for prior, unknowns in _UNKNOWNS.items():
             drawn = [instance(unknowns[size], prior, trial) for trial in range(trials)]
             try:
@@ -52,8 +63,8 @@ class Accuracy:
     def setup_cache(self):
         """Solving once serves all three measures."""
         found = {}
-        for name in _NAMES:
-            for size in SIZES:
+        for name, size in product(_NAMES, SIZES):
+            with suppress(NotImplementedError):
                 drawn = _instances(name, size, _TRIALS)
                 estimates = [cs.solve(name, each.problem) for each in drawn]
                 errors = [e.x - each.x for e, each in zip(estimates, drawn, strict=True)]

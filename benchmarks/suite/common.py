@@ -10,6 +10,9 @@ BLOCKS = cs.KBlockSparse(10, 3, 1e-6)
 SIZES = ["small", "large"]
 THREADS = ["one", "all"]
 
+# asv forks each benchmark from here, so Numba starts up once. Nothing parallel may run yet.
+SPARSE.mmse(1.0)
+
 
 class Timed:
     """A few short samples in each of two rounds, which keeps the whole suite to minutes."""

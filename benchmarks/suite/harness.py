@@ -15,6 +15,10 @@ from .common import SIZES, SPARSE, THREADS, Timed
 _TRIALS = {"small": 2, "large": 100}
 
 
+def _constant(problem, value):
+    return np.full(problem.n, value)
+
+
 def _run(size, out=None, workers=None):
     experiment = cs.Experiment(
         n=100,
@@ -22,7 +26,7 @@ def _run(size, out=None, workers=None):
         rate=[0.3, 0.5],
         gamma_db=[10, 20, 30],
         prior=SPARSE,
-        algorithms=[lambda problem: np.zeros(problem.n), lambda problem: np.ones(problem.n)],
+        algorithms=[{"name": _constant, "value": [0, 1]}],
     )
     return cs.run(experiment, out, workers=workers, progress=False)
 

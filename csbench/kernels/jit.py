@@ -6,6 +6,7 @@ import tempfile
 import threading
 import types
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -88,14 +89,24 @@ def inline_helper(function: Kernel) -> Kernel:
     )
 
 
-_importing_process = os.getpid()
 _thread_pool_lock = threading.Lock()
+_has_parents_pool = False
+
+
+def _note_fork() -> None:
+    """A forked child dies if it touches an OpenMP pool that its parent started."""
+    global _has_parents_pool
+    with suppress(ValueError):  # there was none
+        _has_parents_pool = bool(numba.threading_layer())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def thread_count() -> int:
     """How many threads a parallel kernel may use here."""
-    # A forked child dies if it touches its parent's OpenMP pool.
-    if numba.config.NUMBA_NUM_THREADS == 1 or os.getpid() != _importing_process:
+    if numba.config.NUMBA_NUM_THREADS == 1 or _has_parents_pool:
         return 1
     return numba.get_num_threads()
 
