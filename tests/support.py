@@ -1,6 +1,10 @@
 """Instances and experiments that many tests share."""
 
+import signal
+import subprocess
 import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +67,17 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.01)
     return value
+
+
+@contextmanager
+def interruptible(command, **options):
+    """A process that hears Ctrl-C even if the tests run in the background, and is always ended."""
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=listen, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def has_ended(pid):

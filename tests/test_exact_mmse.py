@@ -8,7 +8,7 @@ import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import TERNARY, draw, error_db
+from support import TERNARY, draw, error_db, interruptible
 
 import csbench as cs
 from csbench.algorithms import pattern_search
@@ -113,7 +113,7 @@ def test_ctrl_c_stops_it_between_tasks():
         solve(24, 12)
     """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+    with interruptible([sys.executable, "-c", code], **pipes) as process:
         process.stdout.readline()
         time.sleep(1)
         process.send_signal(signal.SIGINT)

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 from pandas.testing import assert_series_equal
-from support import SMALL_TOML, experiment, has_ended, run, wait_for
+from support import SMALL_TOML, experiment, has_ended, interruptible, run, wait_for
 
 import csbench as cs
 
@@ -190,7 +190,7 @@ def test_no_worker_outlives_its_run(write, tmp_path, how):
     )
     write("stuck.toml", SMALL_TOML + 'algorithms = ["stuck.py:solve"]')
     command = [sys.executable, "-m", "csbench", "run", "stuck.toml", "--workers", "1"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    with interruptible(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         wait_for((tmp_path / "pids").exists)
         process.send_signal(how)
         errors = process.communicate(timeout=30)[1]
