@@ -35,6 +35,7 @@ def page(tmp_path_factory):
         )
         page.goto(address)
         page.wait_for_selector("body[data-drawn]")
+        page.set_default_timeout(15_000)
         yield page
         browser.close()
     assert not trouble

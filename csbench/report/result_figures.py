@@ -11,6 +11,7 @@ from csbench.report.phase_figures import GAMMA, RATE, Plane
 
 AXES = {"gamma_db": ("noise", GAMMA), "rate": ("rate", RATE), "n": ("N", "unknowns N")}
 _MOST_SLICES = 40
+# It must be in the first layer with a colour, whose legend the others join.
 _TOGGLE = {
     "name": "picked",
     "select": {"type": "point", "fields": ["algorithm"], "toggle": "true"},
@@ -114,11 +115,14 @@ def mse_against(
         ]
     ]
     layers: list[Spec] = [
-        {"mark": {"type": "line", "strokeWidth": 1, "strokeOpacity": 0.45}, "encoding": measured},
+        {
+            "mark": {"type": "line", "strokeWidth": 1, "strokeOpacity": 0.45},
+            "params": [_TOGGLE],
+            "encoding": measured,
+        },
         {"mark": {"type": "rule", "strokeWidth": 1.5}, "encoding": measured | interval},
         {
             "mark": _MARKER,
-            "params": [_TOGGLE],
             "encoding": measured | {"shape": palette.shape(cells["algorithm"]), "tooltip": hints},
         },
     ]
@@ -256,12 +260,12 @@ def gap_against_time(board: pd.DataFrame, palette: Palette, reference: str) -> F
             },
             {
                 "mark": "rule",
+                "params": [_TOGGLE],
                 "encoding": measured
                 | {"y": position["y"] | {"field": "gap_low_db"}, "y2": {"field": "gap_high_db"}},
             },
             {
                 "mark": _MARKER | {"size": 110},
-                "params": [_TOGGLE],
                 "encoding": measured
                 | {"shape": palette.shape(timed["algorithm"]), "tooltip": hints},
             },
