@@ -107,10 +107,10 @@ def gamp() -> Iterator[Line]:
 
 
 def grid() -> Iterator[Line]:
-    experiment = cs.Experiment.load("regions")
-    trial = Trial(experiment.model, 10_000, 0, experiment.cells[-1].m)
+    (setting,) = cs.Experiment.load("regions").settings
+    trial = Trial(setting.model, setting.cells[-1], 0)
     A = trial.A.astype(np.float32)
-    problems = [replace(trial.problem(cell), A=A[: cell.m]) for cell in experiment.cells]
+    problems = [replace(trial.problem(cell), A=A[: cell.m]) for cell in setting.cells]
     # Undamped, the baseline never settles in a few cells, so it stops when csbench did.
     limits = [estimate.iterations + 1 for estimate in find("gamp").solve(problems, {})]
     seconds, answers = race(

@@ -17,6 +17,7 @@ from .runner.exchange import export as export
 from .runner.experiment import Experiment as Experiment
 from .runner.results import load as load
 from .runner.run import run as run
+from .theory.coupled import coupled_prediction as coupled_prediction
 from .theory.lasso import donoho_tanner as donoho_tanner
 from .theory.lasso import lasso_prediction as lasso_prediction
 from .theory.replica import fixed_points as fixed_points

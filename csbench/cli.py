@@ -91,6 +91,7 @@ def report(
     rate: float | None = None,
     gamma_db: float | None = None,
     n: int | None = None,
+    setting: str | None = None,
 ) -> None:
     """Show the leaderboard of a run, finished or not, and write its page, tables and figures.
 
@@ -103,12 +104,13 @@ def report(
     out
         Where to write. By default, the first folder.
     rate
-        With gamma-db and n, the value that a figure shows of an axis that it does not run along.
+        With gamma-db, n and setting, what a figure shows of an axis that it does not run along.
     """
     from csbench.report.report import Report
     from csbench.runner.results import load
 
-    _present(Report(load(folder, *more), rate=rate, gamma_db=gamma_db, n=n), out or folder)
+    made = Report(load(folder, *more), rate=rate, gamma_db=gamma_db, n=n, setting=setting)
+    _present(made, out or folder)
 
 
 def _present(made: "Report", out: Path | None) -> None:
@@ -173,6 +175,7 @@ def debug(
     n: int | None = None,
     rate: float | None = None,
     noise_var: float | None = None,
+    setting: str | None = None,
 ) -> int:
     """Repeat one solve in this process, and enter pdb if it raises.
 
@@ -186,12 +189,16 @@ def debug(
         Which trial, counting from 0.
     n
         With rate and noise-var, picks the cell. By default, the first.
+    setting
+        Where the experiment lists several matrices, channels or signals: its label in the report.
     """
     from csbench.runner.debug import debug as debug_solve
     from csbench.runner.experiment import Experiment
 
     loaded = Experiment.load(experiment, n=n)
-    succeeded = debug_solve(loaded, algorithm, trial, rate=rate, noise_var=noise_var)
+    succeeded = debug_solve(
+        loaded, algorithm, trial, rate=rate, noise_var=noise_var, setting=setting
+    )
     return 0 if succeeded else FAILED
 
 
@@ -206,6 +213,8 @@ def bound(
     noise_var: float | None = None,
     target_mse: float | None = None,
     target_db: float | None = None,
+    matrix: str = "gaussian",
+    channel: str = "gaussian",
     json: bool = False,
 ) -> None:
     """Show the bounds at a rate, or the least rate for a target MSE.
@@ -229,20 +238,27 @@ def bound(
         Find the least rate that reaches this MSE.
     target_db
         The same, with the MSE in dB.
+    matrix
+        A name, or a table as for prior.
+    channel
+        Likewise.
     json
         Print JSON, in which null stands for what is absent or infinite.
     """
     import msgspec
 
+    from csbench.model.catalog import parse
     from csbench.model.noise import from_decibels, noise_var_of
     from csbench.report.bound import lines, summary
+    from csbench.theory.system import System
 
     built = _prior(sparsity, prior)
     noise = _one_of(gamma_db=gamma_db, snr_db=snr_db, noise_var=noise_var)
     if target_db is not None:
         _one_of(target_mse=target_mse, target_db=target_db)
         target_mse = from_decibels("target_db", target_db)
-    found = summary(built, noise_var_of(*noise, built.marginal.power), rate, target_mse)
+    system = System.of(built, parse(matrix), parse(channel))
+    found = summary(system, noise_var_of(*noise, built.marginal.power), rate, target_mse)
     print(
         msgspec.json.format(msgspec.json.encode(found)).decode()
         if json
@@ -294,7 +310,7 @@ def _one_of(**options: Any) -> tuple[str, Any]:
 
 @app.command(name="list")
 def list_everything() -> None:
-    """List the algorithms, priors, matrices and built-in experiments."""
+    """List the algorithms, priors, matrices, channels, real signals and built-in experiments."""
     from csbench.report.listing import show_listing
 
     show_listing(Console())
@@ -303,15 +319,9 @@ def list_everything() -> None:
 @app.command
 def new(folder: Path, /) -> None:
     """Write a working experiment and a plug-in to edit."""
-    templates = [
-        Path(__file__).parent / "template" / name for name in ("experiment.toml", "my_solver.py")
-    ]
-    for template in templates:
-        if (folder / template.name).exists():
-            raise InputError(f"{folder / template.name} exists already, and is left as it is.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for template in templates:
-        (folder / template.name).write_bytes(template.read_bytes())
+    from csbench.runner.template import write_template
+
+    write_template(folder)
     command = shlex.join(
         ["csbench", "run", str(folder / "experiment.toml"), "--out", str(folder / "results")]
     )

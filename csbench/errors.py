@@ -15,6 +15,10 @@ class NotApplicable(InputError):
     """An algorithm cannot take this problem. A run records the solve as skipped, and why."""
 
 
+class OverBudget(InputError):
+    """An algorithm asked more of a lazy matrix than it allows. A run records a timeout."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, suggesting the nearest."""
     choices = sorted(choices)

@@ -1,9 +1,14 @@
+import os
 import textwrap
 
 import pytest
 from hypothesis import settings
 
 from csbench.cli import main
+
+# Test processes share the cores, so an idle thread must not spin on one.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -112,3 +112,17 @@ def relative_duality_gap(A, y, x, penalty, block_length=1):
     size = np.linalg.norm(x.reshape(-1, block_length), axis=1).sum()
     primal = 0.5 * residual @ residual + penalty * size
     return (primal - (y @ dual_point - 0.5 * dual_point @ dual_point)) / primal
+
+
+def em_step(mixture, r, snr):
+    """The weights, means and variances that one EM step gives."""
+    weights, means, variances = (
+        np.array(values)[:, None] for values in (mixture.weights, mixture.means, mixture.variances)
+    )
+    shares = weights * stats.norm.pdf(r, means, np.sqrt(variances + 1 / snr))
+    shares /= shares.sum(axis=0)
+    gains = variances / (variances + 1 / snr)
+    centres = means + gains * (r - means)
+    new_means = np.average(centres, axis=1, weights=shares)
+    spreads = gains / snr + (centres - new_means[:, None]) ** 2
+    return shares.mean(axis=1), new_means, np.average(spreads, axis=1, weights=shares)

@@ -32,10 +32,11 @@ def reference(name):
     return list(pd.read_csv(DATA / f"{name}.csv").itertuples())
 
 
-def draw(n=400, rate=0.5, gamma_db=40, prior=SPARSE, trial=0):
+def draw(n=400, rate=0.5, gamma_db=40, prior=SPARSE, trial=0, **keys):
     """A problem and its true signal."""
-    experiment = cs.Experiment(n=n, rate=rate, gamma_db=gamma_db, prior=prior, algorithms=[])
-    instance = experiment.instance(trial)
+    instance = experiment([], n=n, rate=rate, gamma_db=gamma_db, prior=prior, **keys).instance(
+        trial
+    )
     return instance.problem, instance.x
 
 
@@ -54,6 +55,12 @@ def db(value):
 
 def error_db(estimate, x):
     return db(np.mean((estimate.x - x) ** 2) + 1e-300)
+
+
+def median_db(algorithm, trials, *arguments, **keys):
+    """An algorithm's median MSE over instances from `draw`."""
+    drawn = (draw(*arguments, trial=trial, **keys) for trial in range(trials))
+    return np.median([error_db(cs.solve(algorithm, problem), x) for problem, x in drawn])
 
 
 def stored_rows(folder):

@@ -68,7 +68,7 @@ def test_the_same_matrix_from_every_format_gives_the_same_scores(tmp_path):
         save(tmp_path / name, A)
         experiments.append(with_matrix(tmp_path / name))
         assert_array_equal(experiments[-1].instance().problem.A, A, name)
-    assert len({each.model.key for each in experiments}) == 1
+    assert len({each.settings[0].model.key for each in experiments}) == 1
     assert run(experiments[0])["mse"].equals(run(experiments[-1])["mse"])
 
 
@@ -107,9 +107,9 @@ def test_signals_with_random_matrices(tmp_path):
     given = experiment(
         "gamp", n=50, trials=None, signals=tmp_path / "x.npy", gamma_db=None, snr_db=20
     )
-    assert (given.trial_count, given.model.has_bound) == (3, False)
+    assert (given.trial_count, given.settings[0].model.why_no_bound is None) == (3, False)
     assert_array_equal(given.instance(1).x, X[1])
-    assert_allclose(given.cells[0].noise_var, np.mean(X**2) / 100)
+    assert_allclose(given.settings[0].cells[0].noise_var, np.mean(X**2) / 100)
     with pytest.raises(cs.InputError, match="layout"):
         experiment("gamp", n=None, signals=tmp_path / "x.npy")
 

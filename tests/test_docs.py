@@ -35,7 +35,7 @@ def test_python_examples_run(code, tmp_path):
 
 @pytest.mark.parametrize("text", blocks("toml"))
 def test_experiment_examples_load(text, write):
-    assert cs.Experiment.load(write("example.toml", text)).cells
+    assert cs.Experiment.load(write("example.toml", text)).settings
 
 
 @pytest.mark.parametrize(

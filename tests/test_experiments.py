@@ -14,10 +14,13 @@ from csbench.runner.solvers import solvers_of
 
 def test_regions_is_the_papers_grid():
     regions = cs.Experiment.load("regions")
-    assert (len(regions.cells), regions.trial_count) == (117, 100)
-    assert (regions.cells[0], regions.cells[-1]) == ((10_000, 1500, 0.1), (10_000, 2300, 1e-7))
+    assert (len(regions.settings[0].cells), regions.trial_count) == (117, 100)
+    assert (regions.settings[0].cells[0], regions.settings[0].cells[-1]) == (
+        (10_000, 1500, 0.1),
+        (10_000, 2300, 1e-7),
+    )
     smaller = cs.Experiment.load("regions", n=500, trials=3)
-    assert (smaller.cells[0].n, smaller.trial_count) == (500, 3)
+    assert (smaller.settings[0].cells[0].n, smaller.trial_count) == (500, 3)
 
 
 @pytest.mark.parametrize("name", built_in_experiments())
@@ -31,7 +34,7 @@ def test_three_ways_to_state_the_noise_are_one_cell():
         {"gamma_db": None, "snr_db": 20},
         {"gamma_db": None, "noise_var": 1e-3},
     ]
-    assert len({experiment("gamp", **way).cells for way in ways}) == 1
+    assert len({experiment("gamp", **way).settings[0].cells for way in ways}) == 1
 
 
 def test_cells_share_a_signal_a_matrix_and_a_noise_vector():
@@ -73,7 +76,10 @@ def test_a_file_typed_loosely_means_the_same(write):
     loose += 'gamma-dB = 30\r\nalgorithms = "GAMP"\r\n'
     loose += '[Prior]\r\nName = "Bernoulli_Gaussian"\r\nSparsity = 0.1\r\n'
     found, clean = cs.Experiment.load(write("loose.toml", loose)), experiment("gamp")
-    assert (found.cells, found.model.key) == (clean.cells, clean.model.key)
+    assert (found.settings[0].cells, found.settings[0].model.key) == (
+        clean.settings[0].cells,
+        clean.settings[0].model.key,
+    )
     assert [solver.label for solver in solvers_of(found)] == ["gamp"]
 
 

@@ -65,7 +65,8 @@ def test_a_batch_agrees_with_single_solves():
         n=1000, rate=[0.35, 0.5, 0.613], gamma_db=[10, 30, 60, 110], prior=SPARSE, algorithms=[]
     )
     instances = [
-        experiment.instance(rate=c.m / c.n, noise_var=c.noise_var) for c in experiment.cells
+        experiment.instance(rate=c.m / c.n, noise_var=c.noise_var)
+        for c in experiment.settings[0].cells
     ]
     for name in ("gamp", "lasso", "genie", "lmmse"):
         together = find(name).solve([instance.problem for instance in instances], {})

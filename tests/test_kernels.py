@@ -32,7 +32,7 @@ def sweep_once(A, rows, x, y):
     problems = [cs.Problem(A[:m], measured[:m]) for m, measured in zip(rows, y, strict=True)]
     products = products_of(problems)
     z, back = np.zeros_like(products.y), np.zeros_like(x)
-    products.sweeper().sweep(x, z, products.tallest_first, back, None)
+    products.sweeper().sweep(x, z, products.tallest_first, back, np.full((len(x), 1), np.inf))
     return products, z, back
 
 
@@ -54,7 +54,7 @@ def test_sweep_and_exact_passes_match_numpy(m, n, count, dtype):
         exact, gradient = products.residual_and_gradient(k, x[k])
         assert_allclose(exact, residual, atol=1e-11)
         assert_allclose(gradient / scales, residual @ own / scales, atol=1e-10)
-        assert_allclose(products.energy[products.band[k]], (own**2).sum(axis=0), rtol=1e-12)
+        assert_allclose(products.energy[products.height[k]], (own**2).sum(axis=0), rtol=1e-12)
 
 
 @pytest.mark.parametrize("count", [1, 12])

@@ -41,7 +41,13 @@ def denoise_blocks(n):
 def sweep(n, count=1):
     products = products_of([instance(n).problem] * count)
     sweeper, x = products.sweeper(), np.ones((count, n))
-    arguments = x, np.zeros_like(products.y), products.tallest_first, np.zeros_like(x), None
+    arguments = (
+        x,
+        np.zeros_like(products.y),
+        products.tallest_first,
+        np.zeros_like(x),
+        np.full((count, 1), np.inf),
+    )
     return lambda: sweeper.sweep(*arguments)
 
 

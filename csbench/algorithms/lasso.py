@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from csbench.algorithms.lasso_solver import minimise
-from csbench.algorithms.products import Products, products_of
+from csbench.algorithms.products import products_of
+from csbench.algorithms.products.base import Products
 from csbench.algorithms.registry import Estimate, register, required
 from csbench.errors import InputError, non_negative, positive, whole_number
 from csbench.kernels.arrays import Array
@@ -54,19 +55,23 @@ def group_lasso(
     max_iter = whole_number("max_iter", max_iter)
 
     products = products_of(problems)
-    if penalty is None:
-        penalties = _best_penalties(problems, products, block_length)
-    else:
-        penalties = np.full(len(problems), non_negative("penalty", penalty))
+    penalties = penalties_for(problems, products, penalty, block_length)
     return minimise(products, penalties, block_length, tol, max_iter)
 
 
-def _best_penalties(problems: Sequence[Problem], products: Products, block_length: int) -> Array:
+def penalties_for(
+    problems: Sequence[Problem], products: Products, given: float | None, block_length: int
+) -> Array:
+    """The given penalty, or else theory's best for each problem."""
+    if given is not None:
+        return np.full(len(problems), non_negative("penalty", given))
     reason = "sets the penalty unless you give one"
     prior = required(problems, "prior", reason)[0]
     noise_vars = np.array(required(problems, "noise_var", reason))
     # Theory is for entries of variance 1/N; this matrix has `power` times that.
-    power = products.energy.sum(axis=1)[products.band] / products.rows
+    # A mean takes up energy, and tells no more than one measurement does.
+    mean = products.has_mean() * products.mean_energy[products.height]
+    power = products.row_energy() - mean / products.rows
     # To 0.1 dB, so that the trials of a cell share one calculation.
     with np.errstate(divide="ignore"):
         levels = np.round(np.log10(noise_vars / np.where(power > 0, power, 1)), 2)

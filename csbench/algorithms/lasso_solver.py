@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from csbench.algorithms.products import Products, Sweeper
+from csbench.algorithms.products.base import Products, Sweeper
 from csbench.algorithms.registry import Estimate
 from csbench.kernels import lasso as steps
 from csbench.kernels.arrays import Array
@@ -27,7 +27,7 @@ _MOST_AMP_STEPS = 1000
 _AMP_ROUNDING = 2e-4  # of the noise level: loose, since AMP only gives a start
 _CANDIDATE = 0.8  # of the penalty: a gradient that may well pass it before the end
 _MOST_REDUCTION = 0.01  # asked of one round, well within what the packed matrix can deliver
-_ONLY = np.zeros(1, np.intp)
+_ONLY, _ANY_ROUNDING = np.zeros(1, np.intp), np.full((1, 1), np.inf)
 
 
 def _norms(vector: Array, length: int) -> Array:
@@ -40,7 +40,9 @@ def minimise(
     products: Products, penalties: Array, length: int, tol: float | None, max_iter: int
 ) -> list[Estimate]:
     """Solve every problem of a batch, with blocks of `length` entries."""
-    weights = products.energy.reshape(products.heights.size, -1, length).mean(axis=2)[products.band]
+    weights = products.energy.reshape(products.heights.size, -1, length).mean(axis=2)[
+        products.height
+    ]
     x, penalties, iterations = _amp(products, weights, penalties, min(max_iter, _MOST_AMP_STEPS))
     return [
         _Finisher(products, k, weights[k], penalties[k], tol).run(x[k], iterations[k], max_iter)
@@ -57,7 +59,7 @@ def _amp(
     z, iterations, stalled = np.zeros_like(products.y), *np.zeros((2, count), int)
     z_power = (products.y**2).sum(axis=1) / products.rows
     ceiling = 4 * z_power
-    sweeper.sweep(x, z, live, back, None)
+    sweeper.sweep(x, z, live, back, np.full((count, 1), np.inf))
     length = products.n // weights.shape[1]
     largest = _norms(back, length).max(axis=1)
     penalties = np.where(penalties > 0, penalties, _VANISHING_PENALTY * largest)
@@ -77,7 +79,7 @@ def _amp(
         live = live[((stalled < _AMP_PATIENCE) & ~diverged)[live]]
         if not live.size or iteration == max_iter:
             break
-        sweeper.sweep(x, z, live, back, _AMP_ROUNDING * z_power)
+        sweeper.sweep(x, z, live, back, _AMP_ROUNDING * z_power[:, None])
     return x, penalties, iterations
 
 
@@ -202,6 +204,6 @@ class _Finisher:
             if not size > wanted or used == max_iter:
                 break
             z.fill(0)
-            sweeper.sweep(offset, z, _ONLY, back, None)
+            sweeper.sweep(offset, z, _ONLY, back, _ANY_ROUNDING)
         self.curvature = scalars[steps.CURVATURE]
         return vectors[steps.X], used

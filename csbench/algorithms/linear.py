@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from csbench.algorithms.products import back_project
+from csbench.algorithms.products.base import back_project
 from csbench.algorithms.registry import Estimate, register, required
 from csbench.errors import NotApplicable
 from csbench.kernels.arrays import Array

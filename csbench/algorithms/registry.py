@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import metadata
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from csbench.model.problem import Problem
 
 # Importing a module registers its algorithms.
 BUILT_IN = {
+    "em-gamp": "em_gamp",
     "exact-mmse": "exact_mmse",
     "gamp": "gamp",
     "bp": "gamp",
@@ -24,14 +26,20 @@ BUILT_IN = {
     "group-lasso": "lasso",
     "lasso": "lasso",
     "lmmse": "linear",
+    "vamp": "vamp",
+    "celer": "peers",
+    "skglm": "peers",
+    "sklearn-lasso": "peers",
+    "sklearn-omp": "peers",
+    "spgl1": "peers",
 }
 ENTRY_POINT_GROUP = "csbench.algorithms"
 
 # What an algorithm may declare that it needs, and the fields of a problem that it is then shown.
 SHOWN = {
     "nothing": (),
-    "prior": ("prior", "noise_var"),
-    "support": ("prior", "noise_var", "support", "components"),
+    "prior": ("prior", "noise_var", "analog_noise_var"),
+    "support": ("prior", "noise_var", "analog_noise_var", "support", "components"),
 }
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -57,6 +65,7 @@ class Algorithm:
     function: Callable[..., Any]
     needs: str = "prior"
     batched: bool = False
+    requires: str | None = None
 
     def __post_init__(self) -> None:
         if self.needs not in SHOWN:
@@ -67,6 +76,14 @@ class Algorithm:
     @property
     def summary(self) -> str:
         return (inspect.getdoc(self.function) or "").split("\n")[0]
+
+    @cached_property
+    def required_version(self) -> str | None:
+        """That of the package that it requires, if it is installed."""
+        try:
+            return metadata.version(self.requires) if self.requires else None
+        except metadata.PackageNotFoundError:
+            return None
 
     @cached_property
     def _signature(self) -> inspect.Signature:
@@ -97,8 +114,10 @@ class Algorithm:
 
         A function with a parameter called `rng` gets a generator, from `rng` or that seed.
         """
+        if self.requires and self.required_version is None:
+            raise NotApplicable(f"{self.requires} is not installed: pip install {self.requires}")
         parameters = self._with_stream(parameters, rng)
-        shown = ("A", "y", *SHOWN[self.needs])
+        shown = ("A", "y", "bins", *SHOWN[self.needs])
         problems = [Problem.trusted(**{f: getattr(p, f) for f in shown}) for p in problems]
         if self.batched:
             answers = self.function(problems, **parameters)
@@ -126,19 +145,25 @@ _registered: dict[str, Algorithm] = {}
 
 
 def register(
-    name: str, *, needs: str = "prior", batched: bool = False, aliases: Sequence[str] = ()
+    name: str,
+    *,
+    needs: str = "prior",
+    batched: bool = False,
+    aliases: Sequence[str] = (),
+    requires: str | None = None,
 ) -> Callable[[Function], Function]:
     """Register `function(problem, **parameters)`, which returns an array or an `Estimate`.
 
     `needs` is "nothing" (A and y alone), "prior" (and the noise level) or "support" (an oracle).
     A `batched` function takes a list of problems, whose matrices are all the first rows of the
-    tallest one, and returns a list. Registering a name again replaces it.
+    tallest one, and returns a list. Without the package that it `requires`, it is skipped.
+    Registering a name again replaces it.
     """
     if not isinstance(name, str):
         raise InputError('register takes a name: write @register("mine") above the function.')
 
     def decorate(function: Function) -> Function:
-        algorithm = Algorithm(name, function, needs, batched)
+        algorithm = Algorithm(name, function, needs, batched, requires)
         for key in (name, *aliases):
             if key in BUILT_IN and not is_built_in(algorithm):
                 raise InputError(f"{key!r} is a built-in algorithm. Choose another name.")

@@ -10,7 +10,7 @@ from csbench.kernels.exponential import exp
 from csbench.kernels.jit import ParallelKernel, helper, kernel
 
 _CHUNK = 256  # entries whose work space stays in the first-level cache
-_TASK = 8 * _CHUNK
+TASK = 8 * _CHUNK
 
 
 @helper
@@ -53,11 +53,41 @@ def _denoise_chunk(
 @ParallelKernel
 def denoise_entries(mixture: Array, r: Array, snr: Array, mean: Array, variance: Array) -> None:
     """Independent entries. The rows of `mixture` are weights, means, variances, log weights."""
-    for task in prange((r.size + _TASK - 1) // _TASK):
+    for task in prange((r.size + TASK - 1) // TASK):
         work = np.empty((2 * mixture.shape[1] + 2, _CHUNK))
-        for start in range(task * _TASK, min((task + 1) * _TASK, r.size), _CHUNK):
+        for start in range(task * TASK, min((task + 1) * TASK, r.size), _CHUNK):
             at = slice(start, start + _CHUNK)
             _denoise_chunk(mixture, r[at], snr[at], mean[at], variance[at], work)
+
+
+@ParallelKernel
+def denoise_and_count(
+    mixture: Array, r: Array, snr: Array, mean: Array, variance: Array, counts: Array
+) -> None:
+    """`denoise_entries`, and what EM needs: the posterior's sums of 1, x and x^2 by component.
+
+    `counts` has a 3 x components table of zeros for each `TASK` entries.
+    """
+    components = mixture.shape[1]
+    for task in prange(counts.shape[0]):
+        work = np.empty((2 * components + 2, _CHUNK))
+        for start in range(task * TASK, min((task + 1) * TASK, r.size), _CHUNK):
+            at = slice(start, start + _CHUNK)
+            observed, precision, scale = r[at], snr[at], work[2 * components + 1]
+            _denoise_chunk(mixture, observed, precision, mean[at], variance[at], work)
+            for k in range(components):
+                centre, spread = mixture[1, k], mixture[2, k]
+                weight, kept = work[k], work[components + k]
+                count = first = second = 0.0
+                for i in range(observed.size):
+                    share = weight[i] * scale[i]
+                    own = centre + precision[i] * spread * kept[i] * (observed[i] - centre)
+                    count += share
+                    first += share * own
+                    second += share * (own * own + spread * kept[i])
+                counts[task, 0, k] += count
+                counts[task, 1, k] += first
+                counts[task, 2, k] += second
 
 
 @kernel

@@ -11,15 +11,16 @@ from csbench.kernels.jit import ParallelKernel, strict_kernel
 
 
 @ParallelKernel
-def column_statistics(A: Array, bounds: Array, energy: Array, peak: Array) -> None:
-    """Each column's sum of squares and largest magnitude within each band of rows."""
+def column_statistics(A: Array, bounds: Array, moments: Array, peak: Array) -> None:
+    """Each column's sum, sum of squares and largest magnitude within each band of rows."""
     for band in prange(bounds.size - 1):
-        squares, largest = energy[band], peak[band]
+        sums, squares, largest = moments[band, 0], moments[band, 1], peak[band]
         for i in range(bounds[band], bounds[band + 1], 2):
             last = min(i + 1, bounds[band + 1] - 1)
             first, second, is_pair = A[i], A[last], float(last - i)
             for j in range(A.shape[1]):
                 a, b = abs(first[j]), abs(second[j])
+                sums[j] += first[j] + is_pair * second[j]
                 squares[j] += np.float64(a) * a + is_pair * np.float64(b) * b
                 largest[j] = np.fmax(largest[j], np.fmax(a, b))
 

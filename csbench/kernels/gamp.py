@@ -1,11 +1,14 @@
-"""GAMP's update rules for a linear Gaussian channel, either side of the prior's denoiser.
+"""GAMP's update rules, either side of the prior's denoiser.
 
-With `energy[j]` the squared norm of column j, one iteration is
+The rows come in strips, each with a variance of its own. An i.i.d. matrix is one strip, and a band
+has many. With `energy[j]` the squared norm of column j within a strip, one iteration is
 
-    z = y - A x + V s                      (the sweep)
-    level = V + noise_var,  s = z / level
-    snr = energy / level,   r = x + A^T s / snr
-    x, variance = denoise(r, snr),  V = energy . variance / M
+    z = y - A x + V s                            (the sweep, then any quantiser's output step)
+    level = V + noise_var,  s = z / level        (in each strip)
+    snr = sum over strips of energy kept / level,   r = x + A^T s / snr
+    x, variance = denoise(r, snr),  V = energy . variance / rows
+
+`kept` is the share of a measurement's information that the channel keeps: 1 without a quantiser.
 
 Damping averages s, 1 / level and the x inside r over past iterations. The x in the sweep is never
 damped, which keeps the Onsager term `V s` right.
@@ -19,30 +22,30 @@ from numba import prange
 from csbench.kernels.arrays import Array
 from csbench.kernels.jit import ParallelKernel, helper
 
-STATE = np.dtype(
-    [
-        ("rows", np.int64),
-        ("band", np.int64),  # which row of `energy` is this problem's
-        ("noise_var", float),
-        ("floor", float),  # the least level that float64 can resolve
-        ("start_level", float),
-        ("V", float),
-        ("precision", float),  # the damped 1 / level
-        ("damping", float),  # the weight of the newest iterate
-        ("z_power", float),
-        ("least_z_power", float),
-        ("step", float),
-        ("reference_step", float),
-        ("reference_V", float),
-        ("stalled", np.int64),
-        ("iterations", np.int64),
-    ],
-    align=True,
-)
-RUNNING, CONVERGED, DIVERGED = range(3)
-
+# The entries of `states[k]`.
+(
+    ROWS,
+    ENERGY_ROW,  # which row of `energy` is this problem's
+    NOISE_VAR,
+    LEARNS_NOISE,
+    FLOOR,  # the least level that float64 can resolve
+    START_LEVEL,
+    DAMPING,  # the weight of the newest iterate
+    ITERATIONS,
+    MISFIT,  # the level that z shows
+    LEAST_MISFIT,
+    STEP,
+    REFERENCE_STEP,
+    REFERENCE_LOG_V,
+    STALLED,
+) = range(STATE_SIZE := 14)
+# The entries of `levels[k, strip]`. The precision is the damped `kept / level`.
+V, KEPT, PRECISION = range(3)
+# The entries of `strips[strip]`. Its columns are at `START:STOP` in `energy` and `back`.
+TOP, BOTTOM, FIRST_COLUMN, START, STOP = range(5)
 # The rows of `vectors[k]`.
 AVERAGE_X, AVERAGE_BACK, LAST_STEP, BEST_X = range(4)
+RUNNING, CONVERGED, DIVERGED = range(3)
 
 _LEAST_DAMPING = 0.2
 _PATIENCE = 10  # iterations without progress before damping more
@@ -52,127 +55,147 @@ _ROUNDING_SHARE = 2e-5  # of the level, that the sweep may add: a few thousandth
 
 @ParallelKernel
 def before_denoising(
-    states: Array,
     live: Array,
+    states: Array,
+    levels: Array,
+    strips: Array,
     energy: Array,
+    vectors: Array,
     x: Array,
     z: Array,
-    back: Array,
     s: Array,
-    vectors: Array,
+    back: Array,
     r: Array,
     snr: Array,
 ) -> None:
-    """From z and `back = A^T z`, write the denoiser's input for `live[i]` to `r[i]`, `snr[i]`."""
+    """From z and each strip's `A^T z`, write the denoiser's input for `live[i]` to row i."""
     for index in prange(live.size):
         k = live[index]
-        _before(states[k], energy, x[k], z[k], back[k], s[k], vectors[k], r[index], snr[index])
+        own = states[k], levels[k], strips, energy[int(states[k, ENERGY_ROW])], vectors[k]
+        _before(own, x[k], z[k], s[k], back[k], r[index], snr[index])
 
 
 @helper
-def _before(
-    state: Array,
-    energies: Array,
-    x: Array,
-    z: Array,
-    back: Array,
-    s: Array,
-    vectors: Array,
-    r: Array,
-    snr: Array,
-) -> None:
-    rows, damping, power = state["rows"], float(state["damping"]), 0.0
-    for i in range(rows):
-        power += z[i] * z[i] / rows
-    state["z_power"] = power
-    if power < state["least_z_power"]:
-        state["least_z_power"] = power
-        for j in range(x.size):
-            vectors[BEST_X, j] = x[j]
-    # A residual three deviations above its predicted level means the variances are overconfident.
-    observed = power / (1 + 3 * math.sqrt(2 / rows))
-    gain = damping / max(state["V"] + state["noise_var"], observed, state["floor"])
-    if state["precision"] == 0:  # nothing to average with yet
-        gain, damping = gain / damping, 1.0
-    precision = state["precision"] = (1 - damping) * state["precision"] + gain
-    for i in range(rows):
-        s[i] = (1 - damping) * s[i] + gain * z[i]
-    energy, average_x = energies[state["band"]], vectors[AVERAGE_X]
-    average_back = vectors[AVERAGE_BACK]
+def _before(own: tuple, x: Array, z: Array, s: Array, back: Array, r: Array, snr: Array) -> None:
+    state, levels, strips, energy, vectors = own
+    # At first there is nothing to average with.
+    damping = state[DAMPING] if levels[0, PRECISION] > 0 else 1.0
+    average_x, average_back = vectors[AVERAGE_X], vectors[AVERAGE_BACK]
     for j in range(x.size):
         average_x[j] = (1 - damping) * average_x[j] + damping * x[j]
-        average_back[j] = (1 - damping) * average_back[j] + gain * back[j]
+        average_back[j] *= 1 - damping
+        snr[j] = 0
+
+    misfit = 0.0
+    for index in range(len(strips)):
+        strip, level = strips[index], levels[index]
+        rows = slice(strip[TOP], min(strip[BOTTOM], int(state[ROWS])))
+        own_z, own_s, shown = z[rows], s[rows], 0.0
+        for i in range(own_z.size):
+            shown += own_z[i] * own_z[i]
+        misfit += shown / (level[KEPT] * state[ROWS])
+        shown /= level[KEPT] * own_z.size
+        if state[LEARNS_NOISE]:
+            state[NOISE_VAR] = max(shown - level[V], 0.0)
+        # A residual three deviations above its predicted level means overconfident variances.
+        shown /= 1 + 3 * math.sqrt(2 / (level[KEPT] * own_z.size))
+        gain = damping / max(level[V] + state[NOISE_VAR], shown, state[FLOOR])
+        precision = level[PRECISION] = (1 - damping) * level[PRECISION] + gain * level[KEPT]
+        for i in range(own_z.size):
+            own_s[i] = (1 - damping) * own_s[i] + gain * own_z[i]
+        own_energy, own_back = energy[strip[START] : strip[STOP]], back[strip[START] :]
+        own_snr, pull = snr[strip[FIRST_COLUMN] :], average_back[strip[FIRST_COLUMN] :]
+        for j in range(own_energy.size):
+            own_snr[j] += own_energy[j] * precision
+            pull[j] += gain * own_back[j]
     for j in range(x.size):
-        snr[j] = energy[j] * precision
         r[j] = average_x[j] + (average_back[j] / snr[j] if snr[j] > 0 else 0.0)
+
+    state[MISFIT] = misfit
+    if misfit < state[LEAST_MISFIT]:
+        state[LEAST_MISFIT], best = misfit, vectors[BEST_X]
+        for j in range(x.size):
+            best[j] = x[j]
 
 
 @ParallelKernel
 def after_denoising(
-    states: Array,
     live: Array,
+    states: Array,
+    levels: Array,
+    strips: Array,
     energy: Array,
-    tol: float,
-    mean: Array,
-    variance: Array,
-    s: Array,
     vectors: Array,
     x: Array,
     z: Array,
+    s: Array,
+    mean: Array,
+    variance: Array,
+    tol: float,
     allowance: Array,
     outcomes: Array,
 ) -> None:
     """Accept the denoiser's output, judge progress, and leave the Onsager term in z.
 
-    `allowance` gets the variance that the next sweep's rounding may add to a measurement.
+    `allowance[k, strip]` gets the variance that the next sweep's rounding may add to a measurement.
     """
     for index in prange(live.size):
         k = live[index]
-        allowance[k], outcomes[k] = _after(
-            states[k], energy, tol, mean[index], variance[index], s[k], vectors[k], x[k], z[k]
-        )
+        own = states[k], levels[k], strips, energy[int(states[k, ENERGY_ROW])], vectors[k]
+        outcomes[k] = _after(own, x[k], z[k], s[k], mean[index], variance[index], tol, allowance[k])
 
 
 @helper
 def _after(
-    state: Array,
-    energies: Array,
-    tol: float,
-    mean: Array,
-    variance: Array,
-    s: Array,
-    vectors: Array,
+    own: tuple,
     x: Array,
     z: Array,
-) -> tuple[float, int]:
-    rows, energy, last_step = state["rows"], energies[state["band"]], vectors[LAST_STEP]
-    V = step = overlap = 0.0
+    s: Array,
+    mean: Array,
+    variance: Array,
+    tol: float,
+    allowance: Array,
+) -> int:
+    state, levels, strips, energy, vectors = own
+    last_step, floor = vectors[LAST_STEP], state[FLOOR]
+    step = overlap = log_v = 0.0
+    settled = state[STEP] < np.inf
+    for index in range(len(strips)):
+        strip = strips[index]
+        rows, first = slice(strip[TOP], min(strip[BOTTOM], int(state[ROWS]))), strip[FIRST_COLUMN]
+        own_z, own_s, own_energy = z[rows], s[rows], energy[strip[START] : strip[STOP]]
+        new, old, spread, before = mean[first:], x[first:], variance[first:], last_step[first:]
+        v = own_step = 0.0
+        for j in range(own_energy.size):
+            change = new[j] - old[j]
+            v += own_energy[j] * spread[j]
+            own_step += own_energy[j] * change * change
+            overlap += own_energy[j] * change * before[j]
+        v = levels[index, V] = v / own_z.size
+        for i in range(own_z.size):
+            own_z[i] = v * own_s[i]
+        allowance[index] = _ROUNDING_SHARE * max(v + state[NOISE_VAR], floor)
+        # Each strip must settle, and any may show progress: a front moves through them in turn.
+        settled &= own_step / own_z.size <= (tol * v + 0.01 * floor) * state[DAMPING] ** 2
+        step, log_v = step + own_step, log_v + math.log(v + 1e-300)
     for j in range(x.size):
-        change = mean[j] - x[j]
-        V += energy[j] * variance[j]
-        step += energy[j] * change * change
-        overlap += energy[j] * change * last_step[j]
-        last_step[j], x[j] = change, mean[j]
-    V, step, overlap = V / rows, step / rows, overlap / rows
-    for i in range(rows):
-        z[i] = V * s[i]
-    level = max(V + state["noise_var"], state["floor"])
+        last_step[j], x[j] = mean[j] - x[j], mean[j]
 
-    settled = step <= (tol * V + 0.01 * state["floor"]) * state["damping"] ** 2
-    outcome = RUNNING
-    if not (math.isfinite(step + V) and state["z_power"] <= _BLOW_UP * state["start_level"]):
-        outcome = DIVERGED
-    elif settled and state["step"] < np.inf:
-        outcome = CONVERGED
+    _adapt_damping(state, step, overlap, log_v)
+    state[ITERATIONS] += 1
+    if not (math.isfinite(step + log_v) and state[MISFIT] <= _BLOW_UP * state[START_LEVEL]):
+        return DIVERGED
+    return CONVERGED if settled else RUNNING
 
-    reversed_course = overlap < -0.5 * math.sqrt(step) * math.sqrt(state["step"])
-    state["stalled"] += 1
-    if step < 0.7 * state["reference_step"] or 0.99 * state["reference_V"] > V:
-        state["stalled"], state["reference_step"] = 0, step
-        state["reference_V"] = min(V, state["reference_V"])
-    if reversed_course or state["stalled"] >= _PATIENCE:
-        state["damping"] = max(0.8 * state["damping"], min(state["damping"], _LEAST_DAMPING))
-        state["stalled"], state["reference_step"] = 0, step
-    state["V"], state["step"] = V, step
-    state["iterations"] += 1
-    return _ROUNDING_SHARE * level, outcome
+
+@helper
+def _adapt_damping(state: Array, step: float, overlap: float, log_v: float) -> None:
+    reversed_course = overlap < -0.5 * math.sqrt(step) * math.sqrt(state[STEP])
+    state[STALLED] += 1
+    if step < 0.7 * state[REFERENCE_STEP] or log_v < state[REFERENCE_LOG_V] - 0.01:
+        state[STALLED], state[REFERENCE_STEP] = 0, step
+        state[REFERENCE_LOG_V] = min(log_v, state[REFERENCE_LOG_V])
+    if reversed_course or state[STALLED] >= _PATIENCE:
+        state[DAMPING] = max(0.8 * state[DAMPING], min(state[DAMPING], _LEAST_DAMPING))
+        state[STALLED], state[REFERENCE_STEP] = 0, step
+    state[STEP] = step

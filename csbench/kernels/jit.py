@@ -121,9 +121,14 @@ class ParallelKernel:
         self.parallel = _compile(twin, parallel=True)
 
     def __call__(self, *arguments: Any, microseconds: float) -> None:
-        """Run the loop; `microseconds` is a rough estimate of its time on one core."""
+        self.sized(microseconds)(*arguments)
+
+    def sized(self, microseconds: float) -> Kernel:
+        """The version for a loop that takes roughly this long on one core."""
         if microseconds < _MIN_PARALLEL_MICROSECONDS or thread_count() == 1:
-            self.serial(*arguments)
-            return
+            return self.serial
+        return self._on_all_threads
+
+    def _on_all_threads(self, *arguments: Any) -> None:
         with _thread_pool_lock:  # Numba's fallback pool aborts under two Python threads
             self.parallel(*arguments)

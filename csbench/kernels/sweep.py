@@ -24,6 +24,7 @@ _GROUP = 4  # problems multiplied backwards at once
 _FORWARD_COLUMNS = 1024
 _BACKWARD_COLUMNS = 256
 
+FORWARD, BACKWARD = 1, 2
 ENTRY_RANGE = 2047
 _STEP_RANGE = 8191  # a lane sums _FORWARD_COLUMNS / 8 products
 _RESIDUAL_RANGE = 32767  # a lane sums BLOCK products
@@ -164,12 +165,12 @@ def sweep(
     z: Array,
     z_units: Array,
     shares: Array,
+    halves: int,
 ) -> None:
-    """For each live problem k, on the first `rows[k]` rows of the matrix:
+    """For each live problem k, on the first `rows[k]` rows of the matrix, one or both `halves` of
 
-        residual[k] -= step_units[k] * packed @ steps[k]
-        z[k] += residual[k]
-        sum(shares[:, k]) = packed.T @ z[k] / z_units[k]
+        residual[k] -= step_units[k] * packed @ steps[k];  z[k] += residual[k]    (FORWARD)
+        sum(shares[:, k]) = packed.T @ z[k] / z_units[k]                          (BACKWARD)
 
     `live` is in order of decreasing `rows`. Blocks of rows are dealt to the shares in turn, so the
     result does not depend on the number of threads.
@@ -186,20 +187,23 @@ def sweep(
         for row in range(share * height, rows[live[0]], shares.shape[0] * height):
             while rows[live[count - 1]] <= row:
                 count -= 1
-            dots.fill(0)
-            _forward(packed, row, height, steps, live[:count], dots)
+            if halves & FORWARD:
+                dots.fill(0)
+                _forward(packed, row, height, steps, live[:count], dots)
             for index in range(count):
                 k, largest = live[index], 1e-300
                 filled = min(height, rows[k] - row)
                 for i in range(filled):
-                    residual[k, row + i] -= step_units[k] * dots[index, i]
-                    z[k, row + i] += residual[k, row + i]
+                    if halves & FORWARD:
+                        residual[k, row + i] -= step_units[k] * dots[index, i]
+                        z[k, row + i] += residual[k, row + i]
                     largest = max(largest, abs(z[k, row + i]))
                 unit = largest / _RESIDUAL_RANGE
                 for i in range(height):
                     rounded[index, i] = np.int32(np.rint(z[k, row + i] / unit)) if i < filled else 0
                 units[index] = unit / z_units[k]
-            _backward(packed, row, height, rounded, units, live[:count], out)
+            if halves & BACKWARD:
+                _backward(packed, row, height, rounded, units, live[:count], out)
 
 
 @ParallelKernel

@@ -1,21 +1,41 @@
-"""Priors and matrices by name, to and from the tables that files hold."""
+"""The parts of a model by name, to and from the tables that files hold."""
 
 import dataclasses
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from csbench.errors import InputError, unknown
-from csbench.model.block_priors import BlockBernoulliGaussian, KBlockSparse
-from csbench.model.matrices import GaussianMatrix
-from csbench.model.priors import BernoulliGaussian, GaussianMixture
+from csbench.model import block_priors, channels, coupled, matrices, priors, real_signals
 
+_BASES: dict[str, type] = {
+    "prior": priors.Prior,
+    "matrix": matrices.Ensemble,
+    "channel": channels.Channel,
+    "signal": real_signals.RealSignal,
+}
+_REGISTERED: list[Any] = [
+    priors.BernoulliGaussian,
+    priors.GaussianMixture,
+    block_priors.BlockBernoulliGaussian,
+    block_priors.KBlockSparse,
+    matrices.GaussianMatrix,
+    matrices.LazyGaussianMatrix,
+    coupled.CoupledMatrix,
+    matrices.RademacherMatrix,
+    matrices.ShiftedMatrix,
+    matrices.RowOrthogonalMatrix,
+    matrices.DctMatrix,
+    matrices.IllConditionedMatrix,
+    channels.GaussianChannel,
+    channels.SignChannel,
+    channels.QuantizedChannel,
+    real_signals.Photograph,
+    real_signals.Ecg,
+]
 KINDS: dict[str, dict[str, Any]] = {
-    "prior": {
-        kind.name: kind
-        for kind in (BernoulliGaussian, GaussianMixture, BlockBernoulliGaussian, KBlockSparse)
-    },
-    "matrix": {GaussianMatrix.name: GaussianMatrix},
+    what: {kind.name: kind for kind in _REGISTERED if issubclass(kind, base)}
+    for what, base in _BASES.items()
 }
 
 
@@ -46,9 +66,9 @@ def construct(kind: Any, what: str, table: Mapping[str, Any]) -> Any:
 
 
 def build(what: str, description: Any) -> Any:
-    """The prior or matrix that a name, or a table with a name, describes."""
+    """The part of a model that a name, or a table with a name, describes."""
     kinds = KINDS[what]
-    if isinstance(description, tuple(kinds.values())):
+    if isinstance(description, _BASES[what]):
         return description
     table = plain_keys(description) if isinstance(description, Mapping) else {"name": description}
     if "name" not in table:
@@ -77,6 +97,13 @@ def parse(text: str) -> Any:
 def describe(part: Any) -> dict[str, Any]:
     """The table that `build` turns back into `part`."""
     return {"name": part.name, **dataclasses.asdict(part)}
+
+
+def label(part: Any, shown: Iterable[str]) -> str:
+    """A short name, with the values of some parameters."""
+    values = ((key, getattr(part, key)) for key in shown)
+    listed = ", ".join(f"{k}={v:.12g}" if isinstance(v, float) else f"{k}={v}" for k, v in values)
+    return f"{part.name}({listed})" if listed else part.name
 
 
 def in_words(table: Mapping[str, Any]) -> str:

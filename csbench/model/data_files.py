@@ -155,6 +155,9 @@ class DataFile:
         if self.layout not in (None, "rows", "columns"):
             raise unknown("layout", self.layout, ["rows", "columns"])
 
+    def __str__(self) -> str:
+        return str(self.file)
+
     def matrices(self) -> Array:
         """A stack of one or more matrices. MATLAB stacks along the last axis, NumPy the first."""
         array = read_array(self.file, self.key)

@@ -55,6 +55,13 @@ class Mixture:
         is_background = len(powers) == 2 and not any(self.means) and powers[0] != powers[1]
         return (powers > (powers.min() if is_background else 0))[components]
 
+    def likeliest(self, x: Array) -> Array:
+        """The component that each value most probably came from."""
+        variances = np.maximum(self.variances, 1e-200 * self.power)
+        with np.errstate(divide="ignore", over="ignore"):
+            distances = (x[:, None] - self.means) ** 2 / variances
+            return (distances + np.log(variances) - 2 * np.log(self.weights)).argmin(axis=1)
+
     def mmse(self, snr: Array) -> Array:
         if self.labelled:
             return (self.table[2] / (1 + snr[..., None] * self.table[2])) @ self.table[0]

@@ -1,7 +1,7 @@
 """What an algorithm is given."""
 
 import sys
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,10 @@ class Problem:
 
     A is an M x N array, a SciPy sparse matrix or a `LinearOperator`, of any scale. `support` (a
     mask) and `components` (each entry's index in the prior's mixture) are for oracles.
+
+    Quantised measurements also have `bins`, the lower and upper edge between which each one fell,
+    and `analog_noise_var`, the noise before the quantiser. `y` and `noise_var` are then their best
+    linear model, so that any algorithm can take them.
     """
 
     A: Any
@@ -29,6 +33,8 @@ class Problem:
     prior: Prior | None = None
     support: Array | None = None
     components: Array | None = None
+    bins: Array | None = None
+    analog_noise_var: float | None = None
 
     def __post_init__(self) -> None:
         A = checked_matrix(self.A)
@@ -48,13 +54,31 @@ class Problem:
             count = len(self.prior.marginal.weights)
             wanted = f"indices of the prior's {count} components"
             checked["components"] = _labels("components", self.components, n, why, count, wanted)
+        if self.bins is not None:
+            checked["bins"] = _checked_bins(self.bins, m)
+        if self.analog_noise_var is not None:
+            checked["analog_noise_var"] = non_negative("analog_noise_var", self.analog_noise_var)
         self.__dict__.update(checked)
+
+    @classmethod
+    def quantized(
+        cls, A: Any, lower: Any, upper: Any, *, noise_var: float, prior: Prior, **oracle: Any
+    ) -> "Problem":
+        """The problem in which all that is known is `lower <= A x + noise < upper`."""
+        A, noise_var = checked_matrix(A), non_negative("noise_var", noise_var)
+        m, n = A.shape
+        edges = (("lower", lower), ("upper", upper))
+        columns = [vector(k, real_array(k, v), m, f"A is {m} x {n}") for k, v in edges]
+        signals = (checked_prior(prior).sample(n, np.random.default_rng(k)) for k in range(16))
+        power = float(np.mean([np.mean(np.square(A @ x)) for x in signals]))
+        bins = _checked_bins(np.column_stack(columns), m)
+        return cls(A, **quantized_fields(bins, power, noise_var), prior=prior, **oracle)
 
     @classmethod
     def trusted(cls, **values: Any) -> "Problem":
         """A problem from parts already known to be right, which saves a pass over the matrix."""
         problem = object.__new__(cls)
-        problem.__dict__.update({field.name: values.get(field.name) for field in fields(cls)})
+        problem.__dict__.update(values)  # the class holds the defaults
         return problem
 
     @property
@@ -92,6 +116,24 @@ def checked_matrix(A: Any) -> Any:
     array = np.ascontiguousarray(array, dtype)
     require_finite("A", array)
     return read_only(array)
+
+
+def quantized_fields(bins: Array, signal_power: float, noise_var: float) -> dict[str, Any]:
+    """A problem's fields for these bins. `signal_power` is the mean square of `A x`."""
+    from csbench.model.bins import dequantised
+
+    y, error_var = dequantised(bins, signal_power, noise_var)
+    linear = {"y": read_only(y), "noise_var": error_var}
+    return linear | {"bins": read_only(bins), "analog_noise_var": noise_var}
+
+
+def _checked_bins(value: Any, m: int) -> Array:
+    bins = real_array("bins", value).astype(float)
+    if bins.shape != (m, 2):
+        raise InputError(f"bins must have shape ({m}, 2), for two edges each, not {bins.shape}.")
+    if (wrong := np.flatnonzero(~(bins[:, 0] < bins[:, 1]))).size:
+        raise InputError(f"Bin {wrong[0]} is {bins[wrong[0]]}: its lower edge must be the smaller.")
+    return read_only(bins)
 
 
 def _labels(name: str, value: Any, n: int, why: str, count: int, wanted: str) -> Array:

@@ -11,14 +11,16 @@ import numpy as np
 from csbench.kernels.arrays import Array
 
 
-def protected_array(shape: tuple[int, ...], fill: Callable[[Array], object]) -> Array:
-    """A float64 array that `fill` writes once. A later write to it is a segmentation fault."""
-    memory = mmap.mmap(-1, 8 * math.prod(shape), flags=mmap.MAP_PRIVATE)
+def protected_array(
+    shape: tuple[int, ...], fill: Callable[[Array], object], dtype: type = float
+) -> Array:
+    """An array that `fill` writes once. A later write to it is a segmentation fault."""
+    memory = mmap.mmap(-1, np.dtype(dtype).itemsize * math.prod(shape), flags=mmap.MAP_PRIVATE)
     if hasattr(mmap, "MADV_HUGEPAGE"):  # as NumPy asks for its own large arrays
         with suppress(OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
-    fill(np.frombuffer(memory).reshape(shape))
-    array = np.frombuffer(memoryview(memory).toreadonly()).reshape(shape)
+    fill(np.frombuffer(memory, dtype).reshape(shape))
+    array: Array = np.frombuffer(memoryview(memory).toreadonly(), dtype).reshape(shape)
     start, size = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
     if ctypes.CDLL(None, use_errno=True).mprotect(start, size, mmap.PROT_READ):
         raise OSError(ctypes.get_errno(), "Cannot make the matrix read-only")

@@ -6,12 +6,19 @@ from dataclasses import asdict
 from typing import Any
 
 from csbench.model import catalog
-from csbench.model.priors import Prior
+from csbench.model.matrices import RotationallyInvariant
+from csbench.model.standing import standing
 from csbench.theory.lasso import donoho_tanner, lasso_prediction
 from csbench.theory.replica import NO_REGION, REGION_MEANINGS, replica
 from csbench.theory.sizing import least_rate
+from csbench.theory.system import System
 from csbench.theory.thresholds import cusp, thresholds
 
+_SPECTRAL = [
+    name
+    for name, kind in catalog.KINDS["matrix"].items()
+    if issubclass(kind, RotationallyInvariant)
+]
 _REPLICA_FIELDS = (
     "mmse",
     "bp_mse",
@@ -24,24 +31,28 @@ _REPLICA_FIELDS = (
 
 
 def summary(
-    prior: Prior, noise_var: float, rate: float | None, target_mse: float | None
+    system: System, noise_var: float, rate: float | None, target_mse: float | None
 ) -> dict[str, Any]:
     """The thresholds at this noise, the bounds at `rate`, and the least rates for `target_mse`."""
-    found: dict[str, Any] = {"prior": catalog.describe(prior), "noise_var": noise_var}
+    prior, parts = system.prior, (system.matrix, system.channel)
+    found: dict[str, Any] = {name: catalog.describe(part) for name, part in vars(system).items()}
+    found |= {"standing": standing(prior, system.matrix), "noise_var": noise_var}
     found["gamma_db"] = -_decibels(noise_var) + 0.0
     if rate is not None:
-        bounds, lasso = replica(prior, rate, noise_var), lasso_prediction(prior, rate, noise_var)
+        bounds = replica(prior, rate, noise_var, *parts)
         found |= {"rate": rate} | {name: getattr(bounds, name) for name in _REPLICA_FIELDS}
-        found |= {"lasso_mse": lasso.mse, "lasso_penalty": lasso.penalty}
+        if system.predicts_lasso:
+            lasso = lasso_prediction(prior, rate, noise_var)
+            found |= {"lasso_mse": lasso.mse, "lasso_penalty": lasso.penalty}
     if target_mse is not None:
         found |= {
             "target_mse": target_mse,
-            "least_rate": asdict(least_rate(prior, target_mse, noise_var)),
+            "least_rate": asdict(least_rate(prior, target_mse, noise_var, *parts)),
         }
-    found["thresholds"] = asdict(thresholds(prior, noise_var)) | {
-        "donoho_tanner": donoho_tanner(prior)
-    }
-    return found | {"cusp": asdict(cusp(prior))}
+    found["thresholds"] = asdict(thresholds(prior, noise_var, *parts))
+    if system.predicts_lasso:
+        found["thresholds"]["donoho_tanner"] = donoho_tanner(prior)
+    return found | ({"cusp": asdict(cusp(prior))} if system.is_tanakas else {})
 
 
 def _decibels(value: float) -> float:
@@ -59,13 +70,18 @@ def _rate(value: float) -> str:
 def lines(found: dict[str, Any]) -> Iterator[str]:
     """A summary, for reading."""
     yield f"Prior: {catalog.in_words(found['prior'])}"
+    matrix, channel = (catalog.in_words(found[name]) for name in ("matrix", "channel"))
+    yield f"Matrix: {matrix}. Channel: {channel}. The bound is {found['standing']}."
+    has_lasso = "donoho_tanner" in found["thresholds"]
+    bp = "BP (VAMP)" if found["matrix"]["name"] in _SPECTRAL else "BP (GAMP)"
     yield f"Noise: variance {found['noise_var']:.4g}, gamma {found['gamma_db']:.4g} dB"
     if "rate" in found:
         yield f"\nMSE at rate {found['rate']:g}"
         yield f"  optimal (MMSE)  {_mse(found['mmse'])}"
-        yield f"  BP (GAMP)       {_mse(found['bp_mse'])}"
-        penalty = found["lasso_penalty"]
-        yield f"  LASSO           {_mse(found['lasso_mse'])}  at penalty {penalty:.4g}"
+        yield f"  {bp:16}{_mse(found['bp_mse'])}"
+        if has_lasso:
+            penalty = found["lasso_penalty"]
+            yield f"  LASSO           {_mse(found['lasso_mse'])}  at penalty {penalty:.4g}"
         yield f"  genie           {_mse(found['genie_mse'])}"
         if found["region"] != NO_REGION:
             also = " (and 5)" if found["in_region_5"] else ""
@@ -74,15 +90,20 @@ def lines(found: dict[str, Any]) -> Iterator[str]:
         yield counts.format_map(found)
     if "least_rate" in found:
         yield f"\nLeast rate for an MSE of {found['target_mse']:.4g}"
-        for label, key in (("optimal (MMSE)", "optimal"), ("BP (GAMP)", "bp"), ("LASSO", "lasso")):
+        methods = [("optimal (MMSE)", "optimal"), (bp, "bp"), *[("LASSO", "lasso")] * has_lasso]
+        for label, key in methods:
             yield f"  {label:16}{_rate(found['least_rate'][key])}"
     yield "\nThresholds in rate"
-    has_cusp = math.isfinite(found["cusp"]["rate"])
-    labels = (
-        {"consistency": "consistency", "low_noise": "low noise", "bp": "BP"} if has_cusp else {}
+    rates, has_cusp = (
+        found["thresholds"],
+        math.isfinite(found.get("cusp", {}).get("rate", math.nan)),
     )
-    for key, label in {"robust": "robust", **labels}.items():
-        yield f"  {label:16}{_rate(found['thresholds'][key])}"
-    yield f"  Donoho-Tanner   {_rate(found['thresholds']['donoho_tanner'])} (LASSO, without noise)"
+    labels = {"consistency": "consistency", "low_noise": "low noise", "bp": "BP"}
+    for key, label in (
+        {"robust": "robust"} | (labels if has_cusp or "cusp" not in found else {})
+    ).items():
+        yield f"  {label:16}{_rate(rates[key])}"
+    if has_lasso:
+        yield f"  Donoho-Tanner   {_rate(rates['donoho_tanner'])} (LASSO, without noise)"
     if has_cusp:
         yield "  cusp            {rate:.5g} at gamma {gamma_db:.2f} dB".format_map(found["cusp"])

@@ -1,15 +1,16 @@
 """Theory along a line through the plane of rate and noise, on a grid that finds its jumps."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from csbench.kernels.arrays import Array
-from csbench.model.priors import Prior
 from csbench.report.scores import EXACT
 from csbench.theory.lasso import lasso_prediction
 from csbench.theory.replica import replica
+from csbench.theory.system import System
 
 DASHES = {
     "MMSE": [1, 0],
@@ -17,29 +18,44 @@ DASHES = {
     "LASSO prediction": [7, 3, 1.5, 3],
     "genie limit": [1.5, 3],
 }
+_FITTED = " for a fitted prior"
+DASHES |= {name + _FITTED: dash for name, dash in DASHES.items() if name.endswith("prediction")}
 _POINTS = 61
 _STEEP_DB = 1.0
 _REFINEMENTS = 14
 
 # From the index of a line and a position along it, to a rate and a noise variance.
 Line = Callable[[Array, Array], tuple[Array, Array]]
+Prediction = Callable[[Array, Array], Array]
 
 
-def curves(prior: Prior, lines: int, low: float, high: float, point: Line) -> pd.DataFrame:
+def _predictions(system: System, is_fitted: bool) -> dict[str, tuple[Prediction, int, int]]:
+    """Each curve that applies, with its first number of points and of refinements."""
+    prior, bounds = system.prior, partial(replica, matrix=system.matrix, channel=system.channel)
+    found: dict[str, tuple[Prediction, int, int]] = {
+        "MMSE": (lambda *at: bounds(prior, *at).mmse, _POINTS, _REFINEMENTS),
+        "BP prediction": (lambda *at: bounds(prior, *at).bp_mse, _POINTS, _REFINEMENTS),
+    }
+    if system.predicts_lasso:
+        # Several phases make the LASSO's prediction slow; it is smooth, and needs less.
+        effort = (_POINTS // 2, 2) if len(prior.phases) == 1 else (7, 0)
+        found["LASSO prediction"] = (lambda *at: lasso_prediction(prior, *at).mse, *effort)
+    if system.channel.edges is None:  # the genie itself is linear
+        found["genie limit"] = (lambda *at: bounds(prior, *at).genie_mse, _POINTS, 2)
+    if is_fitted:  # nothing is a bound then
+        return {name + _FITTED: found[name] for name in found if name.endswith("prediction")}
+    return found
+
+
+def curves(
+    system: System, is_fitted: bool, lines: Array, low: float, high: float, point: Line
+) -> pd.DataFrame:
     """Every curve on every line, in rows of `slice`, `curve`, `x` and `mse_db`, in order."""
-    # A prior with several phases makes the LASSO's prediction slow; it is smooth, and needs less.
-    lasso_points = _POINTS // 2 if len(prior.phases) == 1 else 7
-    predictions: list[tuple[Callable[[Array, Array], Array], int, int]] = [
-        (lambda *at: replica(prior, *at).mmse, _POINTS, _REFINEMENTS),
-        (lambda *at: replica(prior, *at).bp_mse, _POINTS, _REFINEMENTS),
-        (lambda *at: lasso_prediction(prior, *at).mse, lasso_points, 2 * (len(prior.phases) == 1)),
-        (lambda *at: replica(prior, *at).genie_mse, _POINTS, 2),
-    ]
-    floor, tables = EXACT * prior.marginal.variance, []
-    for name, (predict, points, refinements) in zip(DASHES, predictions, strict=True):
+    floor, tables = EXACT * system.prior.marginal.variance, []
+    for name, (predict, points, refinements) in _predictions(system, is_fitted).items():
         line, x = (
             grid.ravel()
-            for grid in np.meshgrid(np.arange(lines), np.linspace(low, high, points), indexing="ij")
+            for grid in np.meshgrid(lines, np.linspace(low, high, points), indexing="ij")
         )
         mse_db = 10 * np.log10(np.maximum(predict(*point(line, x)), floor))
         # Halving each steep interval again and again pins a jump down, and draws it upright.

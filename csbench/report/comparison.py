@@ -10,7 +10,8 @@ from scipy.special import stdtrit
 
 from csbench.errors import InputError, non_negative, real_number
 from csbench.kernels.arrays import Array
-from csbench.report.scores import CELL, CONFIDENCE, EXACT, check_results
+from csbench.report.scores import CELL, CONFIDENCE, EXACT, checked_results
+from csbench.report.words import region_name
 from csbench.runner.results import instances_differ, load
 from csbench.runner.rows import FAILURES
 
@@ -20,7 +21,7 @@ _UNANIMOUS_DB = 1.0  # a loss this large in every trial counts, however few the 
 _COLLAPSE_DB = 10.0
 _TIMER_JITTER = 1e-4  # seconds
 _MACHINE_KEYS = ("cpu", "system", "blas", "threads_per_worker", "cluster")
-_SOLVE = ["algorithm", *CELL, "trial"]
+_SOLVE = ["algorithm", "instances", *CELL[1:], "trial"]
 
 
 @dataclass(frozen=True)
@@ -73,16 +74,11 @@ def compare(
         "time_tolerance", time_tolerance, "a ratio of 1 or more", lambda r: r >= 1
     )
     before, after = (run if isinstance(run, pd.DataFrame) else load(run) for run in (old, new))
-    check_results(before)
-    if len(after):
-        check_results(after)
-        if (
-            "instances" in before
-            and "instances" in after
-            and before["instances"].iloc[0] != after["instances"].iloc[0]
-        ):
-            cause = instances_differ(before.attrs.get("model", {}), after.attrs.get("model", {}))
-            raise InputError(f"The two runs are on different instances: {cause}.")
+    before = checked_results(before)
+    after = checked_results(after) if len(after) else after.reindex(columns=before.columns)
+    if len(after) and set(before["instances"].unique()).isdisjoint(after["instances"].unique()):
+        cause = instances_differ(*([s["model"] for s in _settings(r)] for r in (before, after)))
+        raise InputError(f"The two runs are on different instances: {cause}.")
 
     before = before[before["status"] != "skipped"]
     attempted = after.loc[after["status"] != "skipped", [*_SOLVE, "status", "mse", "seconds"]]
@@ -106,6 +102,10 @@ def compare(
         len(attempted) > paired
     )
     return Comparison(changes, paired, not unlike, notes)
+
+
+def _settings(results: pd.DataFrame) -> list[dict]:
+    return list(results.attrs.get("settings", {}).values()) or [{"model": {}}]
 
 
 def _hardware(machine: dict, key: str) -> object:
@@ -167,23 +167,26 @@ _EVERYWHERE = "all cells"
 
 def _cell_name(cell: pd.Series) -> str:
     noise = "" if np.isnan(cell["gamma_db"]) else f", {cell['gamma_db']:.4g} dB"
-    return f"N = {cell['n']:,.0f}, rate {cell['rate']:.4g}{noise}"
+    setting = f"{cell['setting']}, " if cell["setting"] else ""
+    return f"{setting}N = {cell['n']:,.0f}, rate {cell['rate']:.4g}{noise}"
 
 
 def _shifts(
     pairs: pd.DataFrame, differences: pd.Series, algorithms: int, tolerance: float, unanimous: float
 ) -> Iterator[tuple[str, str, float, float, float]]:
-    """Where the mean difference passes the tolerance: overall, in a region, or in a cell.
+    """Where the mean difference passes the tolerance: overall, or in a setting, region or cell.
 
     Cells of a trial share an instance, so a trial is one observation. The chance of any false alarm
-    is divided among the algorithms, the three kinds of scope, and the scopes of each kind.
+    is divided among the algorithms, the kinds of scope, and the scopes of each kind.
     """
     cell = pairs.groupby(CELL, dropna=False).ngroup()
     kinds = [
         (0 * cell, lambda _: _EVERYWHERE),
-        (pairs["region"], lambda row: f"Region {row['region']}"),
+        (pairs["region"], lambda row: region_name(row["region"])),
         (cell, _cell_name),
     ]
+    if pairs["setting"].nunique() > 1:
+        kinds.insert(1, (pairs["setting"], lambda row: row["setting"]))
     for index, (scope, describe) in enumerate(kinds):
         if index and scope.nunique() < 2:
             continue

@@ -27,12 +27,15 @@ def _algorithms() -> Iterator[tuple[str, str]]:
         elif algorithm.name != name:
             yield name, f"Another name for {algorithm.name}."
         else:
-            yield name, _described(algorithm.summary, list(algorithm.parameters))
+            absent = algorithm.requires and algorithm.required_version is None
+            hint = f" Not installed: pip install {algorithm.requires}" if absent else ""
+            yield name, _described(algorithm.summary + hint, list(algorithm.parameters))
 
 
 def _kinds(what: str) -> Iterator[tuple[str, str]]:
     for name, kind in KINDS[what].items():
         summary = (inspect.getdoc(kind) or "").split("\n")[0].replace("`", "")
+        summary += f" Its bound is {kind.standing}." if what == "matrix" else ""
         yield name, _described(summary, [field.name for field in dataclasses.fields(kind)])
 
 
@@ -46,6 +49,8 @@ def show_listing(console: Console) -> None:
         "Algorithms": _algorithms(),
         "Priors": _kinds("prior"),
         "Matrices": _kinds("matrix"),
+        "Channels": _kinds("channel"),
+        "Real signals": _kinds("signal"),
         "Experiments": _experiments(),
     }
     table = Table.grid(padding=(0, 2))

@@ -23,7 +23,8 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 
 
 def page(report: "Report") -> str:
-    boards = {"All cells": report.leaderboard} | report.parts["region"] | report.parts["N"]
+    boards = {"All cells": report.leaderboard}
+    boards |= {title: board for parts in report.parts.values() for title, board in parts.items()}
     return _templates.get_template("page.html").render(
         report=report,
         boards={title: tables.board_columns(board) for title, board in boards.items()},

@@ -3,23 +3,29 @@
 import os
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from csbench.model import catalog
+from csbench.errors import unknown
 from csbench.report import tables, words
 from csbench.report.figure import Figure, Palette, save_all
-from csbench.report.scores import Scores
+from csbench.report.panels import Panels
+from csbench.report.scores import Scores, checked_results
 from csbench.theory.replica import NO_REGION
 
-_FIGURES = ("mse-noise", "mse-rate", "mse-n", "regions", "gap-maps", "gap-time", "head-to-head")
+_FIGURES = (
+    *("mse-setting", "mse-noise", "mse-rate", "mse-n"),
+    *("regions", "gap-maps", "gap-time", "head-to-head"),
+)
 
 
 class Report:
     """The tables and figures of some results. In a notebook, it shows itself.
 
-    `rate`, `gamma_db` and `n` pick what a figure shows of an axis that it does not run along.
+    `rate`, `gamma_db`, `n` and `setting` pick what a figure shows of an axis that it does not run
+    along.
     """
 
     def __init__(
@@ -29,28 +35,36 @@ class Report:
         rate: float | None = None,
         gamma_db: float | None = None,
         n: int | None = None,
+        setting: str | None = None,
     ) -> None:
-        self.results, self._scores = results, Scores(results)
-        wanted = {"rate": rate, "gamma_db": gamma_db, "n": n}
+        self.results = results = checked_results(results)
+        self._scores, labels = Scores(results), list(results["setting"].unique())
+        if setting not in (None, *labels):
+            raise unknown("setting", setting, labels)
+        wanted = {"rate": rate, "gamma_db": gamma_db, "n": n, "setting": setting}
         self._wanted = {key: value for key, value in wanted.items() if value is not None}
         self.leaderboard, self.cells = self._scores.board(), self._scores.cells()
         self.reference = words.REFERENCES[self._scores.reference]
         self.title = Path(results.attrs.get("source") or "csbench results").stem
-        by_region = self._boards("region")
+        by_setting = self._boards("setting")
+        by_region = {} if by_setting else self._boards("region")
+        by_size = self._boards("n") if results.groupby("setting")["n"].nunique().max() > 1 else {}
         self.parts = {
-            "region": {f"Region {key}": board for key, board in by_region.items()},
-            "N": {f"N = {key:,}": board for key, board in self._boards("n").items()},
+            "setting": by_setting,
+            "region": {words.region_name(key): board for key, board in by_region.items()},
+            "N": {f"N = {key:,}": board for key, board in by_size.items()},
         }
-        self.headline = words.headline(self.leaderboard, by_region)
+        self.headline = words.headline(self.leaderboard, by_region, by_setting)
         self.notes = list(words.notes(results, self.leaderboard))
 
-    def _boards(self, by: str) -> dict[int, pd.DataFrame]:
+    def _boards(self, by: str) -> dict[Any, pd.DataFrame]:
         if self.results[by].nunique() < 2:
             return {}
-        return {key: Scores(part).board() for key, part in self.results.groupby(by)}
+        parts = self.results.groupby(by, sort=by != "setting")
+        return {key: Scores(part, self._scores.reference).board() for key, part in parts}
 
     def tables(self) -> dict[str, list[tables.Column]]:
-        """The leaderboard, then the gaps by region and by size, under their titles."""
+        """The leaderboard, then the gaps by setting, region and size, under their titles."""
         found = {f"Gap to {self.reference}": tables.board_columns(self.leaderboard)}
         for name, parts in self.parts.items():
             if parts:
@@ -60,16 +74,12 @@ class Report:
     @cached_property
     def figures(self) -> dict[str, Figure]:
         """Those of the figures that these results have the axes for, by name."""
-        from csbench.report import result_figures
+        from csbench.report import mse_figures, result_figures
         from csbench.report.phase_figures import phase_diagram
 
         cells, board = self.cells, self.leaderboard
-        described = self.results.attrs.get("model", {}).get("prior")
-        prior = (
-            catalog.build("prior", described)
-            if described and self._scores.reference == "mmse"
-            else None
-        )
+        panels = Panels(cells, self.results.attrs.get("settings", {}))
+        prior = panels.prior_of_regions
         palette = Palette(
             list(self.results.attrs.get("algorithms") or self.results["algorithm"].unique())
         )
@@ -79,13 +89,14 @@ class Report:
             axis for axis in ("gamma_db", "rate") if (cells.groupby("n")[axis].nunique() > 1).any()
         }
         varying |= {"rate"} if not np.isfinite(cells["gamma_db"]).all() else set()
-        varying = varying | ({"n"} if cells["n"].nunique() > 1 else set()) or {"rate"}
+        varying = varying | ({"n"} if self.parts["N"] else set()) or {"rate"}
         figures = [
+            mse_figures.mse_by_setting(cells, palette, self._wanted),
             *(
-                result_figures.mse_against(axis, cells, palette, prior, self._wanted)
+                mse_figures.mse_against(axis, panels, palette, self._wanted)
                 if axis in varying
                 else None
-                for axis in result_figures.AXES
+                for axis in mse_figures.AXES
             ),
             phase_diagram(prior, cells) if prior and (cells["region"] != NO_REGION).any() else None,
             result_figures.gap_maps(cells, contenders, prior, self.reference),

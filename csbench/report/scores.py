@@ -11,9 +11,10 @@ from scipy.special import stdtrit
 
 from csbench.errors import InputError, unknown
 from csbench.kernels.arrays import Array
+from csbench.model.matrices import LazyGaussianMatrix
 from csbench.runner.rows import FAILURES
 
-CELL = ["n", "rate", "noise_var"]
+CELL = ["setting", "n", "rate", "noise_var"]
 CONFIDENCE = 0.95
 EXACT = 1e-14  # of the MSE of guessing: errors and bounds below it count as equal
 _NEAR_DB = 3
@@ -22,7 +23,7 @@ _SIGN_TEST_TRIALS = 6  # the fewest for which losing them all is under a 5% chan
 _VALUES_AT_ONCE = 2**22
 _NEEDED = [
     "algorithm",
-    *CELL,
+    *CELL[1:],
     "trial",
     "status",
     "mse",
@@ -34,6 +35,7 @@ _NEEDED = [
     "told",
     "is_genie",
 ]
+_OPTIONAL = {"setting": "", "instances": "", "matrix": "", "products": np.nan, "bp_mse": np.nan}
 
 
 def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.DataFrame:
@@ -44,7 +46,7 @@ def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.
     """
     if by is None:
         return Scores(results).board()
-    check_results(results)
+    results = checked_results(results)
     by = [by] if isinstance(by, str) else list(by)
     for name in set(by) - set(results):
         raise unknown("column", name, results)
@@ -56,15 +58,19 @@ def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.
     return board[[*by, *board.columns.drop(by)]]
 
 
-def check_results(results: pd.DataFrame) -> None:
+def checked_results(results: pd.DataFrame) -> pd.DataFrame:
+    """The results, with defaults for the columns that a table made by hand may leave out."""
     if not isinstance(results, pd.DataFrame):
         raise InputError("leaderboard takes the table that run or load returns.")
     if missing := [name for name in _NEEDED if name not in results]:
         raise InputError(f"The results lack columns that run and load give: {', '.join(missing)}.")
     if results.empty:
         raise InputError("There are no results to score yet.")
-    if "instances" in results and results["instances"].nunique() > 1:
+    if absent := {name: value for name, value in _OPTIONAL.items() if name not in results}:
+        results = results.assign(**absent)
+    if results.groupby("setting")["instances"].nunique().max() > 1:
         raise InputError("These results come from different instances, so they cannot be compared.")
+    return results
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,9 @@ class _Solves:
     error: Array  # the MSE, or that of guessing where there is no estimate
     estimated: Array
     skipped: Array
-    seconds: Array  # infinite for a failure, so that failing on slow problems gains nothing
+    # Both are infinite for a failure, so that failing on slow problems gains nothing.
+    seconds: Array
+    products: Array
     paired: Array  # by cell and trial: whether every algorithm in the cell has got there
     counted: Array  # by algorithm and cell
     bound: Array  # by cell and trial, like `guess`
@@ -85,7 +93,9 @@ class _Solves:
     @classmethod
     def of(cls, results: pd.DataFrame) -> "_Solves":
         algorithm = pd.factorize(results["algorithm"])[0]
-        cell = results.groupby(CELL, dropna=False).ngroup().to_numpy()
+        in_order = pd.factorize(results["setting"])[0]
+        cell = results.groupby([in_order, *CELL[1:]], dropna=False).ngroup().to_numpy()
+        cells = results.iloc[np.unique(cell, return_index=True)[1]]
         index = algorithm, cell, pd.factorize(results["trial"], sort=True)[0]
 
         def spread(values: pd.Series, fill: float | bool) -> Array:
@@ -110,15 +120,17 @@ class _Solves:
         seconds = spread(
             results["seconds"].where(~status.isin(["error", "crash", "invalid"]), np.inf), np.nan
         )
+        # Time on a lazy matrix is spent on drawing it, so products are counted instead.
+        is_lazy = cells["matrix"].str.startswith(LazyGaussianMatrix.name).to_numpy(bool)[:, None]
+        products = spread(results["products"].astype(float), np.nan)
         return cls(
             algorithms=results.drop_duplicates("algorithm")[["algorithm", "told", "is_genie"]],
-            cells=results.iloc[np.unique(cell, return_index=True)[1]].filter(
-                [*CELL, "gamma_db", "region"]
-            ),
+            cells=cells[[*CELL, "gamma_db", "region", "bp_mse"]],
             error=np.where(estimated, mse, guess),
             estimated=estimated,
             skipped=skipped,
-            seconds=seconds,
+            seconds=np.where(is_lazy, np.nan, seconds),
+            products=np.where(is_lazy & present & ~skipped & ~estimated, np.inf, products),
             paired=paired,
             counted=entered & paired.any(axis=1),
             bound=np.fmax.reduce(spread(results["mmse"], np.nan)),
@@ -129,35 +141,38 @@ class _Solves:
     def scored(self) -> Array:
         return self.counted[:, :, None] & self.paired
 
-    def reference(self) -> tuple[str, Array]:
+    def reference(self, best: str) -> tuple[str, Array]:
         """What gaps are measured from: the bound, or else the genie, or else guessing."""
-        if np.isfinite(self.bound[self.paired]).all():
+        if best == "mmse" and np.isfinite(self.bound[self.paired]).all():
             return "mmse", self.bound
         for genie in np.flatnonzero(self.algorithms["is_genie"]):
-            if self.estimated[genie][self.paired].all():
+            if best != "guess" and self.estimated[genie][self.paired].all():
                 return "genie", self.error[genie]
         return "guess", self.guess
 
-    def median_seconds(self) -> Array:
+    def median(self, cost: Array) -> Array:
         """Over the solves that no algorithm did in a batch, so that all are timed on the same."""
-        has_times = np.isfinite(self.seconds).any(axis=(1, 2))
-        batched = (self.estimated & np.isnan(self.seconds))[has_times].any(axis=0)
-        timed = [times[self.paired & ~batched & ~np.isnan(times)] for times in self.seconds]
+        has_times = np.isfinite(cost).any(axis=(1, 2))
+        batched = (self.estimated & np.isnan(cost))[has_times].any(axis=0)
+        timed = [times[self.paired & ~batched & ~np.isnan(times)] for times in cost]
         medians = np.array([np.median(times) if times.size else np.nan for times in timed])
         return np.where(has_times & np.isfinite(medians), medians, np.nan)
 
 
 class Scores:
-    """One set of results, scored: overall, pair by pair and cell by cell."""
+    """One set of results, scored: overall, pair by pair and cell by cell.
 
-    def __init__(self, results: pd.DataFrame) -> None:
-        check_results(results)
+    A part of some results is given their `reference`, so that its gaps can stand beside theirs.
+    """
+
+    def __init__(self, results: pd.DataFrame, reference: str = "mmse") -> None:
+        results = checked_results(results)
         self._results, solves = results, _Solves.of(results)
         self._solves, paired = solves, solves.paired
-        self.reference, reference = solves.reference()
+        self.reference, reference_mse = solves.reference(reference)
         self._names = solves.algorithms["algorithm"].to_numpy()
         # The reference goes last, as if it were one more algorithm.
-        self._errors = np.where(paired, [*solves.error, reference], 0.0)
+        self._errors = np.where(paired, [*solves.error, reference_mse], 0.0)
         trials = np.maximum(paired.sum(axis=1), 1)
         guessing = np.where(paired, solves.guess, 0).sum(axis=1) / trials
         means = self._errors.sum(axis=2) / trials
@@ -237,7 +252,8 @@ class Scores:
                 "gap_high_db": self._gaps + margins,
                 "median_gap_db": self._gap(self._medians),
                 "within_3db": near.sum(axis=(1, 2)) / np.where(scored > 0, scored, np.nan),
-                "seconds": solves.median_seconds(),
+                "seconds": solves.median(solves.seconds),
+                "products": solves.median(solves.products),
                 "failures": statuses.filter(FAILURES).sum(axis=1).to_numpy(int),
                 "not_converged": statuses.filter(["not-converged"]).sum(axis=1).to_numpy(int),
                 "skipped": statuses.filter(["skipped"]).sum(axis=1).to_numpy(int),
@@ -265,6 +281,7 @@ class Scores:
         level, margin = self._levels[algorithm, cell], self._level_margins[algorithm, cell]
         table = self._solves.cells.iloc[cell].reset_index(drop=True)
         table.insert(0, "algorithm", self._names[algorithm])
+        setting, predicted = table.pop("setting"), table.pop("bp_mse").to_numpy()
         return table.assign(
             trials=self._solves.paired.sum(axis=1)[cell],
             mse_db=level,
@@ -273,6 +290,8 @@ class Scores:
             median_mse_db=self._medians[algorithm, cell],
             reference_db=self._levels[-1, cell],
             gap_db=level - self._levels[-1, cell],
+            bp_mse_db=10 * np.log10(np.maximum(predicted, self._floor[cell])),
+            setting=setting,
         )
 
 

@@ -52,7 +52,10 @@ def _duration(seconds: float) -> str:
 
 
 def board_columns(board: pd.DataFrame) -> list[Column]:
-    seconds = board["seconds"].tolist()
+    seconds, has_products = board["seconds"].tolist(), board["products"].notna().any()
+    costs = [Column("time", list(map(_duration, seconds)), seconds)]
+    costs = costs if board["seconds"].notna().any() or not has_products else []
+    costs += [numbers("products", board["products"], "{:,.0f}")] if has_products else []
     return [
         numbers("rank", board["rank"], "{:.0f}"),
         text("algorithm", board["algorithm"]),
@@ -61,7 +64,7 @@ def board_columns(board: pd.DataFrame) -> list[Column]:
         numbers("95%", board["gap_high_db"] - board["gap_db"], "±{:.2f}"),
         numbers("median", board["median_gap_db"]),
         numbers("in 3 dB", board["within_3db"], "{:.0%}"),
-        Column("time", list(map(_duration, seconds)), seconds),
+        *costs,
         numbers("failed", board["failures"], "{:,.0f}"),
     ]
 
@@ -72,10 +75,11 @@ def gap_columns(board: pd.DataFrame, parts: dict[str, pd.DataFrame]) -> list[Col
     gaps = {
         title: part.set_index("algorithm")["gap_db"].reindex(names) for title, part in parts.items()
     }
-    if len(parts) > max(5, len(board)):  # keep it narrow
+    if sum(len(title) + 2 for title in parts) > max(64, sum(len(name) + 2 for name in names)):
+        # Turned, to keep it narrow.
         turned = pd.DataFrame(gaps).T
         return [text("", turned.index), *(numbers(one_line(name), turned[name]) for name in turned)]
-    return [text("algorithm", names), *(numbers(*item) for item in gaps.items())]
+    return [text("algorithm", names), *(numbers(one_line(k), v) for k, v in gaps.items())]
 
 
 def rows(columns: list[Column]) -> list[tuple[str, ...]]:
@@ -114,7 +118,9 @@ def latex(columns: list[Column]) -> str:
 
 def csv(table: pd.DataFrame) -> str:
     """With an apostrophe before any label that a spreadsheet would run as a formula."""
-    labels = table["algorithm"].astype(str).str.replace(r"^(?=\s*[-=+@]|[\t\r])", "'", regex=True)
-    return table.assign(algorithm=labels).to_csv(
-        index=False, float_format="%.6g", lineterminator="\n"
-    )
+    labels = {
+        name: table[name].astype(str).str.replace(r"^(?=\s*[-=+@]|[\t\r])", "'", regex=True)
+        for name in ("algorithm", "setting")
+        if name in table
+    }
+    return table.assign(**labels).to_csv(index=False, float_format="%.6g", lineterminator="\n")

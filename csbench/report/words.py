@@ -1,14 +1,16 @@
 """What the scores say, in sentences. The terminal, the page and the Markdown all use these."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from csbench.model.catalog import in_words
+from csbench.report import setting_words
 from csbench.report.scores import EXACT
 from csbench.runner.rows import FAILURES
+from csbench.theory.replica import NO_REGION
 
 REFERENCES = {"mmse": "the replica MMSE", "genie": "the genie", "guess": "guessing"}
 _NO_ROOM_DB = 0.5
@@ -33,7 +35,24 @@ def _winners(board: pd.DataFrame) -> pd.DataFrame:
     return board[(board["rank"] == 1).fillna(False) & (board["estimates"] > 0)]
 
 
-def headline(board: pd.DataFrame, by_region: dict[int, pd.DataFrame]) -> str:
+def region_name(region: int) -> str:
+    return "No region" if region == NO_REGION else f"Region {region}"
+
+
+def _by_setting(boards: dict[str, pd.DataFrame]) -> Iterator[str]:
+    places = defaultdict(list)
+    for setting, board in boards.items():
+        if len(top := _winners(board)):
+            gap = top["gap_db"].iloc[0]
+            places[tuple(sorted(top["algorithm"]))].append(f"{setting} ({gap:+z.1f} dB)")
+    for names, settings in places.items():
+        verb = "leads" if len(names) == 1 else "share the lead"
+        yield f"{_listed(names)} {verb} with {_listed(settings, most=6)}."
+
+
+def headline(
+    board: pd.DataFrame, by_region: dict[int, pd.DataFrame], by_setting: dict[str, pd.DataFrame]
+) -> str:
     """Who wins where, and how much room is left."""
     winners, reference = _winners(board), REFERENCES[board["reference"].iloc[0]]
     if winners.empty:
@@ -45,6 +64,8 @@ def headline(board: pd.DataFrame, by_region: dict[int, pd.DataFrame]) -> str:
         f"{abs(gap):.1f} dB {'below' if gap < 0 else 'above'}" if abs(gap) >= 0.05 else "level with"
     )
     sentences = [f"{_listed(names)} {verb} {distance} {reference} on average."]
+    if by_setting:  # a region's mean over unlike matrices would say little
+        return " ".join([*sentences, *_by_setting(by_setting)])
 
     best = {region: top for region, own in by_region.items() if len(top := _winners(own))}
     solved = [str(region) for region, top in best.items() if top["gap_db"].iloc[0] < _NO_ROOM_DB]
@@ -74,9 +95,9 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
         yield f"Scores cover the {trials:,} trials that every algorithm has reached."
     if trials == 1:
         yield "One trial gives no interval, so it cannot tell algorithms apart."
-    if board["reference"].iloc[0] != "mmse":
-        yield "No theory covers data from a file, so there is no bound."
-    elif (board.loc[board["told"] != "support", "gap_db"] < 0).any():
+    yield from setting_words.notes(results)
+    contenders = board[(board["told"] != "support") & (board["reference"] == "mmse")]
+    if (contenders["gap_db"] < 0).any():
         yield "A gap can be negative: the bound is for large N, and trials scatter."
     if (results["mmse"] < EXACT * results["guess_mse"]).any():
         yield "Where the bound is zero or nearly, an error 140 dB below guessing counts as exact."
@@ -131,6 +152,8 @@ def _how_to_repeat(source: str | None, row: pd.Series) -> str:
     cell = {"trial": row["trial"], "n": row["n"], "rate": f"{row['rate']:.8g}"}
     if pd.notna(row["noise_var"]):
         cell["noise_var"] = f"{row['noise_var']:.6g}"
+    if setting := row.get("setting"):
+        cell["setting"] = setting if source else repr(setting)
     if not source:
         arguments = ", ".join(f"{key}={value}" for key, value in cell.items())
         return f"Its problem is experiment.instance({arguments}).problem"
@@ -150,10 +173,7 @@ def _span(values: pd.Series, unit: str = "") -> str:
 def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
     """The experiment, the machine, and the command that repeats the run."""
     facts = results.attrs
-    yield from (
-        (name.capitalize(), in_words(part) if isinstance(part, dict) else str(part))
-        for name, part in facts.get("model", {}).items()
-    )
+    yield from setting_words.provenance(results)
     yield from {"N": _span(results["n"]), "Rate": _span(results["rate"])}.items()
     yield "Noise variance", _span(results["noise_var"])
     yield "Trials", f"{results['trial'].nunique():,}"
@@ -172,8 +192,6 @@ def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
         yield "Software", f"{versions}, Python {machine['python']}"
         yield "Run on", facts["started"][:10]
     if source := facts.get("source"):
-        sizes = map(str, sorted(results["n"].unique()))
-        yield (
-            "Command",
-            shlex.join(["csbench", "run", source, "--trials", str(facts["trials"]), "--n", *sizes]),
-        )
+        sizes = [] if "signals" in facts["model"] else ["--n", *sorted(results["n"].unique())]
+        command = "csbench", "run", source, "--trials", facts["trials"], *sizes
+        yield "Command", shlex.join(map(str, command))

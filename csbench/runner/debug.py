@@ -16,9 +16,9 @@ def debug(experiment: Experiment, label: str, trial: int, **cell: Any) -> bool:
     solvers = {solver.label: solver for solver in solvers_of(experiment)}
     if label not in solvers:
         raise unknown("algorithm in this experiment:", label, solvers)
-    session, found, solver = Session(), experiment.cell(**cell), solvers[label]
+    session, (model, found), solver = Session(), experiment.cell(**cell), solvers[label]
     session.add(solver)
-    session.open_trial(experiment.model, found, whole_number("trial", trial, least=0), True)
+    session.open_trial(model, found, whole_number("trial", trial, least=0), True)
     faulthandler.enable()
     try:
         (estimate,), seconds = session.estimates(solver.key, [found])

@@ -6,18 +6,21 @@ it can never be scored against any other instance.
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from csbench.algorithms.registry import Estimate, InvalidEstimate
 from csbench.errors import InputError, non_negative, unknown
+from csbench.machine import require_memory
 from csbench.model import data_files
+from csbench.model.cell import Cell
 from csbench.model.checks import vector
-from csbench.model.instances import Cell, Trial
+from csbench.model.instances import Trial
+from csbench.model.matrices import LazyGaussianMatrix
 from csbench.runner.experiment import Experiment
 
 _FORMATS = ("npz", "mat")
@@ -40,26 +43,38 @@ def export(
     """
     if format not in _FORMATS:
         raise unknown("format", format, _FORMATS)
-    experiment, folder, paths = Experiment.load(experiment), Path(out), []
-    model, known = experiment.model, {}
-    if model.prior is not None:
-        known = {
-            f"prior_{k}": getattr(model.prior.marginal, k)
-            for k in ("weights", "means", "variances")
-        }
+    experiment, folder = Experiment.load(experiment), Path(out)
+    if any(isinstance(each.model.matrix, LazyGaussianMatrix) for each in experiment.settings):
+        raise InputError("The gaussian-lazy matrix has no entries to export. Use gaussian.")
     folder.mkdir(parents=True, exist_ok=True)
-    for n, grid in groupby(experiment.cells, key=lambda cell: cell.n):
-        cells = list(grid)
-        for index in range(experiment.trial_count):
-            trial = Trial(model, n, index, cells[-1].m)
-            matrix_file = f"matrix-n{n}-m{trial.rows}-trial{index}-{model.key[:10]}.{format}"
-            data_files.write_arrays(folder / matrix_file, {"A": trial.A})
-            for cell in cells:
-                noise_var = np.nan if cell.noise_var is None else cell.noise_var
-                arrays = {"y": trial.problem(cell).y, "m": cell.m, "noise_var": noise_var}
-                paths.append(folder / f"{_stem(trial, cell)}.{format}")
-                data_files.write_arrays(paths[-1], {**arrays, **known, "matrix_file": matrix_file})
-    return paths
+    return [
+        path
+        for setting in experiment.settings
+        for cells in setting.model.by_matrix(setting.cells)
+        for index in range(experiment.trial_count)
+        for path in _export_trial(Trial(setting.model, cells[-1], index), cells, folder, format)
+    ]
+
+
+def _export_trial(trial: Trial, cells: list[Cell], folder: Path, format: str) -> Iterator[Path]:
+    (n, m, _), prior, A = trial.tallest, trial.model.prior, trial.A
+    if not isinstance(A, np.ndarray):
+        require_memory(24 * m * n, f"A {m:,} x {n:,} matrix")
+        A = np.array([A.T @ (np.arange(m) == row) for row in range(m)])
+    matrix_file = f"{_stem(trial, trial.tallest).replace('problem', 'matrix')}.{format}"
+    data_files.write_arrays(folder / matrix_file, {"A": A})
+    shared: dict[str, Any] = {"matrix_file": matrix_file}
+    if prior is not None:
+        parts = "weights", "means", "variances"
+        shared |= {f"prior_{part}": getattr(prior.marginal, part) for part in parts}
+    for cell in cells:
+        problem, path = trial.problem(cell), folder / f"{_stem(trial, cell)}.{format}"
+        noise_var = np.nan if problem.noise_var is None else problem.noise_var
+        arrays = {"y": problem.y, "m": cell.m, "noise_var": noise_var}
+        if problem.bins is not None:
+            arrays |= {"bins": problem.bins, "analog_noise_var": problem.analog_noise_var}
+        data_files.write_arrays(path, arrays | shared)
+        yield path
 
 
 def _digest(path: Path) -> str:

@@ -16,20 +16,25 @@ from csbench.runner.tasks import Job, Task, execute
 from csbench.runner.worker import Stopped, Worker
 
 _PROCESS_BYTES = 400e6
-_BYTES_PER_ENTRY = 8 * 3  # the matrix, and room for a solver to copy it twice
+_HEADROOM = 2.4  # room for a solver to copy the matrix twice
 _USABLE_SHARE = 0.9
 MAX_WORKERS = 1024
 
 
 def worker_count(experiment: Experiment, requested: int | None) -> int:
     """As many workers as the cores and the memory allow, unless the user says how many."""
-    n, m, _ = max(experiment.cells, key=lambda cell: cell.n * cell.m)
-    require_memory(10 * n * m, f"A {m:,} x {n:,} matrix")  # with the built-ins' packed copy
+    sizes = [
+        (setting.model.matrix_bytes(grid[-1]), *grid[-1][:2])
+        for setting in experiment.settings
+        for grid in setting.model.by_matrix(setting.cells)
+    ]
+    size, n, m = max(sizes)
+    require_memory(size, f"A {m:,} x {n:,} matrix")
     if requested is not None:
         return whole_number("workers", requested, most=MAX_WORKERS)
-    stacks = [part for part in vars(experiment.model).values() if isinstance(part, Stack)]
-    entries = n * m + sum(math.prod(stack.shape) for stack in stacks)
-    each = 1e9 * (experiment.memory_gb or 0) or _PROCESS_BYTES + _BYTES_PER_ENTRY * entries
+    parts = (part for setting in experiment.settings for part in vars(setting.model).values())
+    size += sum(10 * math.prod(stack.shape) for stack in {p for p in parts if isinstance(p, Stack)})
+    each = 1e9 * (experiment.memory_gb or 0) or _PROCESS_BYTES + _HEADROOM * size
     return max(1, min(usable_cores(), int(_USABLE_SHARE * usable_memory() / each)))
 
 

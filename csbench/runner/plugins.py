@@ -102,6 +102,7 @@ class Inspection:
     needs: str
     batched: bool
     dependencies: Dependencies
+    version: str | None  # of the package that it requires
 
 
 def inspect_plugin(code: Code, parameter_sets: list[dict[str, Any]]) -> Inspection:
@@ -123,4 +124,6 @@ def inspect_plugin(code: Code, parameter_sets: list[dict[str, Any]]) -> Inspecti
         snapshot = replace(code, search_path=tuple(sys.path), sources=found.local)
     for name in found.local:  # the next plug-in may have other modules by the same names
         sys.modules.pop(name, None)
-    return Inspection(snapshot, algorithm.needs, algorithm.batched, found)
+    return Inspection(
+        snapshot, algorithm.needs, algorithm.batched, found, algorithm.required_version
+    )

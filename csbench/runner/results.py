@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from csbench.errors import InputError
+from csbench.kernels.arrays import Array
 from csbench.model import catalog
-from csbench.runner.rows import Header, Row
+from csbench.runner.rows import Header, Row, SettingRecord
 from csbench.runner.store import RowKey, Store
 from csbench.theory.replica import NO_REGION, replica
+from csbench.theory.system import System
 
 _STORED = {
     "n": "int64",
@@ -25,6 +27,8 @@ _STORED = {
     "mse": "float64",
     "seconds": "float64",
     "iterations": "float64",
+    "products": "float64",
+    "instances": "object",
     "guess_mse": "float64",
     "message": "object",
     "log": "object",
@@ -32,7 +36,7 @@ _STORED = {
 COLUMNS = [
     *("algorithm", "n", "m", "rate", "noise_var", "gamma_db", "trial", "status", "mse", "seconds"),
     *("iterations", "mmse", "bp_mse", "region", "guess_mse", "told", "is_genie", "instances"),
-    *("message", "log"),
+    *("message", "log", "products", "setting", "matrix", "channel", "signal"),
 ]
 
 
@@ -60,8 +64,10 @@ def load(*folders: "str | os.PathLike[str]", start: int = -1) -> pd.DataFrame:
     return table(merged, rows.values())
 
 
-def instances_differ(first: dict[str, Any], second: dict[str, Any]) -> str:
+def instances_differ(firsts: list[dict[str, Any]], seconds: list[dict[str, Any]]) -> str:
     """How the models of two runs differ, given that their instances do."""
+    first = next((model for model in firsts if model not in seconds), firsts[0])
+    second = next((model for model in seconds if model not in firsts), seconds[0])
     differences = [
         f"the {key} is {first.get(key)} in one and {second.get(key)} in the other"
         for key in first | second
@@ -74,8 +80,9 @@ def instances_differ(first: dict[str, Any], second: dict[str, Any]) -> str:
 
 
 def _merge(first: Header, second: Header, folder: object) -> Header:
-    if first.instances != second.instances:
-        cause = instances_differ(first.model, second.model)
+    own, theirs = ({each.instances: each for each in h.settings} for h in (first, second))
+    if own.keys() != theirs.keys():
+        cause = instances_differ(*([each.model for each in h.settings] for h in (first, second)))
         raise InputError(f"{folder} has other instances than the folders before it: {cause}.")
     entrants = {entrant.label: entrant for entrant in first.algorithms}
     for entrant in second.algorithms:
@@ -88,7 +95,10 @@ def _merge(first: Header, second: Header, folder: object) -> Header:
     return replace(
         first,
         algorithms=list(entrants.values()),
-        cells=list(dict.fromkeys([*first.cells, *second.cells])),
+        settings=[
+            replace(each, cells=list(dict.fromkeys([*each.cells, *theirs[key].cells])))
+            for key, each in own.items()
+        ],
         trials=max(first.trials, second.trials),
         machine=first.machine
         if alike
@@ -109,21 +119,45 @@ def table(header: Header, rows: Iterable[Row]) -> pd.DataFrame:
     for name, field in (("algorithm", "label"), ("told", "needs"), ("is_genie", "is_genie")):
         values = np.array([getattr(entrant, field) for entrant in entrants], object)
         columns[name] = values[owner]
-    order = np.lexsort((columns["trial"], -columns["noise_var"], columns["m"], columns["n"], owner))
-    frame = pd.DataFrame({name: column[order] for name, column in columns.items()})
-
-    frame["rate"], frame["instances"] = frame["m"] / frame["n"], header.instances
+    keys = pd.Index([setting.instances for setting in header.settings])
+    setting = keys.get_indexer(columns["instances"])
+    named = [each.names | {"setting": each.label} for each in header.settings]
+    columns |= {kind: np.array([n[kind] for n in named], object)[setting] for kind in named[0]}
+    columns["rate"] = columns["m"] / columns["n"]
     with np.errstate(divide="ignore"):
-        frame["gamma_db"] = np.round(-10 * np.log10(frame["noise_var"]), 9) + 0.0
-    frame["mmse"], frame["bp_mse"], frame["region"] = np.nan, np.nan, NO_REGION
-    if header.has_bound and len(frame):
-        cell, points = pd.factorize(frame["rate"].to_numpy() + 1j * frame["noise_var"].to_numpy())
-        theory = replica(catalog.build("prior", header.model["prior"]), points.real, points.imag)
-        for name in ("mmse", "bp_mse", "region"):
-            frame[name] = getattr(theory, name)[cell]
-    frame = frame[COLUMNS].astype({"iterations": "Int64", "is_genie": bool})
-    described = ("source", "description", "started", "model", "trials", "timeout", "machine")
+        columns["gamma_db"] = np.round(-10 * np.log10(columns["noise_var"]), 9) + 0.0
+    columns["mmse"], columns["bp_mse"] = np.full((2, owner.size), np.nan)
+    columns["region"] = np.full(owner.size, NO_REGION)
+    for index, each in enumerate(header.settings):
+        _add_theory(columns, setting == index, each)
+
+    cell = -columns["noise_var"], columns["m"], columns["n"], setting
+    order = np.lexsort((columns["trial"], *cell, owner))
+    frame = pd.DataFrame({name: columns[name][order] for name in COLUMNS})
+    frame = frame.astype({"iterations": "Int64", "products": "Int64", "is_genie": bool})
+    described = ("source", "description", "started", "trials", "timeout", "machine", "solves")
     frame.attrs = {name: getattr(header, name) for name in described}
     frame.attrs["algorithms"] = {entrant.label: entrant.definition for entrant in entrants}
-    frame.attrs["solves"] = len(entrants) * len(header.cells) * header.trials
+    frame.attrs["model"] = header.settings[0].model
+    # pandas copies these at every step, so the cells are left out.
+    frame.attrs["settings"] = {
+        each.label: {key: value for key, value in asdict(each).items() if key != "cells"}
+        for each in header.settings
+    }
     return frame
+
+
+def system_of(model: dict[str, Any]) -> System:
+    """What theory needs to know of a stored model."""
+    prior = catalog.build("prior", model["prior"])
+    return System.of(prior, model["matrix"], model.get("channel", "gaussian"))
+
+
+def _add_theory(columns: dict[str, Array], own: Array, setting: SettingRecord) -> None:
+    if setting.why_no_bound or not own.any():
+        return
+    cell, points = pd.factorize(columns["rate"][own] + 1j * columns["noise_var"][own])
+    system = system_of(setting.model)
+    theory = replica(system.prior, points.real, points.imag, system.matrix, system.channel)
+    for name in ("mmse", "bp_mse", "region"):
+        columns[name][own] = getattr(theory, name)[cell]

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-FORMAT = 1
+FORMAT = 2
 FAILURES = ("error", "timeout", "crash", "invalid")
 
 
@@ -24,6 +24,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     iterations: int | None = None
     message: str = ""
     log: str = ""
+    products: int | None = None
 
 
 class Entrant(msgspec.Struct):
@@ -36,6 +37,19 @@ class Entrant(msgspec.Struct):
     definition: str = ""
 
 
+class SettingRecord(msgspec.Struct):
+    """One matrix, channel and source of signals, with its cells."""
+
+    instances: str
+    model: dict[str, Any]
+    cells: list[tuple[int, int, float | None]]
+    why_no_bound: str | None
+    label: str = ""
+    names: dict[str, str] = {}
+    prior_is_fitted: bool = False
+    choices: list[str] = []
+
+
 class Header(msgspec.Struct):
     """The experiment as one start of a run saw it. It selects the rows that count."""
 
@@ -43,11 +57,27 @@ class Header(msgspec.Struct):
     started: str
     source: str
     description: str
-    instances: str
-    model: dict[str, Any]
-    has_bound: bool
-    cells: list[tuple[int, int, float | None]]
+    settings: list[SettingRecord]
     trials: int
     timeout: float
     algorithms: list[Entrant]
     machine: dict[str, Any]
+
+    @property
+    def solves(self) -> int:
+        return len(self.algorithms) * self.trials * sum(len(each.cells) for each in self.settings)
+
+
+def upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    """A stored header in today's format. Format 1 had one setting, among the header's own keys."""
+    if header["format"] > 1:
+        return header
+    model = header["model"]
+    names = {
+        "matrix": model["matrix"].get("name", "file"),
+        "channel": "gaussian",
+        "signal": "file" if "signals" in model else "prior",
+    }
+    setting = {key: header[key] for key in ("instances", "model", "cells")} | {"names": names}
+    reason = None if header["has_bound"] else "No theory covers data from a file"
+    return header | {"settings": [setting | {"why_no_bound": reason}]}

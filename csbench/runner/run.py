@@ -59,11 +59,12 @@ def run(
         rows = store.rows(header)
         if retry_failed:
             rows = {key: row for key, row in rows.items() if row.status not in FAILURES}
-        job = Job(experiment.model, {solver.key: solver for solver in solvers}, experiment.timeout)
-        tasks = plan(experiment.cells, header.trials, list(job.solvers), rows, workers)
+        models = {setting.model.key: setting.model for setting in experiment.settings}
+        job = Job(models, {solver.key: solver for solver in solvers}, experiment.timeout)
+        tasks = plan(experiment.settings, header.trials, list(job.solvers), rows, workers)
         appender = stack.enter_context(closing(store.start(header)))
 
-        total = len(job.solvers) * len(header.cells) * header.trials
+        total = len(job.solvers) * header.solves // len(solvers)
         shown = Progress(total, len(rows), {s.key: s.label for s in solvers}, progress)
         stored = f", of which {len(rows):,} are already stored" if rows else ""
         shown.say(f"{total:,} solves{stored}." + (f" Workers: {workers}." if tasks else ""))
@@ -87,16 +88,12 @@ def run(
 def _header(
     experiment: Experiment, source: str, solvers: list[Solver], machine: dict[str, Any]
 ) -> Header:
-    model = experiment.model
     return Header(
         format=FORMAT,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         source=source,
         description=experiment.description,
-        instances=model.key,
-        model=model.describe(),
-        has_bound=model.has_bound,
-        cells=list(experiment.cells),
+        settings=[setting.record() for setting in experiment.settings],
         trials=experiment.trial_count,
         timeout=experiment.timeout,
         algorithms=[Entrant(s.label, s.key, s.needs, s.is_genie, s.definition) for s in solvers],

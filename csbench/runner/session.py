@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from csbench.algorithms.registry import Algorithm, Estimate, InvalidEstimate
-from csbench.errors import NotApplicable
-from csbench.model.instances import Cell, Model, Trial
+from csbench.errors import NotApplicable, OverBudget
+from csbench.model.cell import Cell
+from csbench.model.instances import Model, Trial
 from csbench.runner import compiling
 from csbench.runner.exchange import read_estimate
 from csbench.runner.plugins import Code
 from csbench.runner.rows import Row
 
+_STATUSES = {NotApplicable: "skipped", InvalidEstimate: "invalid", OverBudget: "timeout"}
 _MESSAGE_LENGTH = 500
 _LOG_LENGTH = 6000
 _PACKAGE = str(Path(__file__).parents[1])
@@ -58,7 +60,7 @@ class Session:
 
     def open_trial(self, model: Model, cell: Cell, index: int, needs_matrix: bool) -> float:
         """Draw a trial with enough rows for `cell`, and return the MSE of guessing."""
-        self.trial = Trial(model, cell.n, index, cell.m)  # frees the last matrix first
+        self.trial = Trial(model, cell, index)  # frees the last matrix first
         if needs_matrix:
             self.trial.problem(cell)
         return self.trial.guess_mse
@@ -91,8 +93,8 @@ class Session:
             errors = [trial.mse(estimate.x) for estimate in estimates]
             if not np.isfinite(errors).all():
                 raise InvalidEstimate("The estimate is so large that its MSE overflows.")
-        except (NotApplicable, InvalidEstimate) as error:
-            status = "skipped" if isinstance(error, NotApplicable) else "invalid"
+        except (NotApplicable, InvalidEstimate, OverBudget) as error:
+            status = next(name for kind, name in _STATUSES.items() if isinstance(error, kind))
             return [row(cell, status, message=_storable(str(error))) for cell in cells]
         except Exception as error:
             message, log = explain(error)
@@ -104,6 +106,7 @@ class Session:
                 mse=mse,
                 seconds=seconds if len(cells) == 1 else None,
                 iterations=estimate.iterations,
+                products=None if trial.lazy is None else trial.lazy.products,
             )
             for cell, estimate, mse in zip(cells, estimates, errors, strict=True)
         ]

@@ -3,7 +3,6 @@
 The key names everything that a solver's results depend on. Stored rows are reused only under it.
 """
 
-import itertools
 import pickle
 import sys
 from collections.abc import Iterator, Mapping
@@ -14,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from csbench.algorithms import registry
 from csbench.algorithms.registry import Algorithm
 from csbench.errors import InputError, unknown
 from csbench.model.catalog import plain_name
+from csbench.runner.axes import sweep
 from csbench.runner.exchange import estimate_files
 from csbench.runner.experiment import Experiment
 from csbench.runner.fingerprint import Fingerprint
@@ -28,7 +27,6 @@ from csbench.runner.session import Solver
 from csbench.runner.sources import Dependencies, dependencies
 from csbench.runner.worker import Worker, WorkerLost
 
-MAX_SOLVERS = 10_000
 _IMPORT_SECONDS = 120
 _RESERVED = ("name", "label", "needs", "estimates")
 
@@ -56,11 +54,7 @@ class _Entry:
         if needs is not None and (needs := plain_name(needs)) not in registry.SHOWN:
             raise unknown("value of needs", needs, registry.SHOWN)
         swept = [key for key, value in table.items() if isinstance(value, list)]
-        axes = [table[key] if key in swept else [table[key]] for key in table]
-        if not 0 < np.prod([float(len(axis)) for axis in axes]) <= MAX_SOLVERS:
-            raise InputError(f"A sweep must have from 1 to {MAX_SOLVERS:,} points: {target!r}.")
-        plain = ([v.item() if isinstance(v, np.generic) else v for v in axis] for axis in axes)
-        sets = [dict(zip(table, values, strict=True)) for values in itertools.product(*plain)]
+        sets = sweep(table, target)
         return cls(target, None if label is None else str(label), needs, estimates, sets, swept)
 
 
@@ -89,7 +83,8 @@ def solvers_of(experiment: Experiment) -> list[Solver]:
     with closing(Worker()) as inspector:
         resolver = _Resolver(experiment.folder, inspector)
         solvers = [solver for item in items for solver in resolver.solvers(_Entry.of(item))]
-        if not (experiment.model.has_bound or any(solver.is_genie for solver in solvers)):
+        lacks_bound = any(setting.model.why_no_bound for setting in experiment.settings)
+        if lacks_bound and not any(solver.is_genie for solver in solvers):
             solvers += resolver.solvers(_Entry.of("genie"))
     labels = set()
     for solver in solvers:
@@ -113,7 +108,7 @@ class _Resolver:
         if entry.needs not in (None, found.needs) and found.code.module.startswith("csbench."):
             raise InputError(f"{name} is built in, and what it needs cannot be changed.")
         for parameters in entry.parameter_sets:
-            key = Fingerprint(identity, needs, sorted(parameters.items()))
+            key = Fingerprint(identity, found.version, needs, sorted(parameters.items()))
             # A parameter may itself be a function from one of the user's modules.
             borrowed = dependencies(key.modules)
             key.add(_contents(borrowed))
@@ -160,9 +155,15 @@ class _Resolver:
         if colon:
             return attribute, *self._of_module(Code(source, attribute, b"", search_path), entry)
         for name in (attribute, plain_name(attribute)):
+            points = entry_points(group=registry.ENTRY_POINT_GROUP, name=name)
             if found := registry.registered(name):
+                for point in points if registry.is_built_in(found) else ():
+                    raise InputError(
+                        f"{name!r} is built in, and an installed package claims that name too. "
+                        f'Rename its entry point, and meanwhile list it as "{point.value}".'
+                    )
                 return name, *self._of_object(found, entry)
-            for point in entry_points(group=registry.ENTRY_POINT_GROUP, name=name):
+            for point in points:
                 code = Code(point.module, point.attr, b"", tuple(sys.path))
                 return name, *self._of_module(code, entry)
         if target.endswith(".py"):
@@ -172,7 +173,7 @@ class _Resolver:
     def _of_object(self, algorithm: Algorithm, entry: _Entry) -> tuple[Inspection, Any]:
         for parameters in entry.parameter_sets:
             algorithm.check_parameters(parameters)
-        function = algorithm.function
+        function, version = algorithm.function, algorithm.required_version
         if registry.is_built_in(algorithm):
             code, found = Code(function.__module__, function.__name__), Dependencies()
             identity: Any = function.__name__, _csbench_contents([function.__module__])
@@ -182,7 +183,7 @@ class _Resolver:
             pickled = _pickled(algorithm, algorithm.name)
             code = Code(pickled=pickled, search_path=tuple(sys.path), sources=found.local)
             identity = str(fingerprint), _plugin_identity(found)
-        return Inspection(code, algorithm.needs, algorithm.batched, found), identity
+        return Inspection(code, algorithm.needs, algorithm.batched, found, version), identity
 
     def _of_module(self, code: Code, entry: _Entry) -> tuple[Inspection, Any]:
         try:

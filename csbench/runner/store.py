@@ -15,18 +15,18 @@ from typing import Any
 import msgspec
 
 from csbench.errors import InputError
-from csbench.runner.rows import FORMAT, Header, Row
+from csbench.runner.rows import FORMAT, Header, Row, upgraded
 
 _RETRIED = ("error", "crash", "invalid")
 _SYNC_SECONDS = 2.0
 _CHUNK_BYTES = 1 << 24
 _encoder, _decoder = msgspec.json.Encoder(), msgspec.json.Decoder(Row)
 
-RowKey = tuple[str, int, int, float | None, int]  # solver, n, m, noise_var, trial
+RowKey = tuple[str, str, int, int, float | None, int]  # solver, instances, n, m, noise_var, trial
 
 
 def row_key(row: Row) -> RowKey:
-    return row.solver, row.n, row.m, row.noise_var, row.trial
+    return row.solver, row.instances, row.n, row.m, row.noise_var, row.trial
 
 
 class _Version(msgspec.Struct):
@@ -54,26 +54,31 @@ class Store:
                     raise InputError(
                         f"{path} has results format {version}. Upgrade csbench to read it."
                     )
-                headers[path] = msgspec.json.decode(line, type=Header)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                headers[path] = msgspec.convert(upgraded(msgspec.json.decode(line)), Header)
+            except (msgspec.DecodeError, UnicodeDecodeError, KeyError) as error:
                 raise InputError(f"The first line of {path} is damaged: {error}.") from None
         return headers
 
     def rows(self, header: Header) -> dict[RowKey, Row]:
         """The rows that count for `header`. Of two rows for one solve, the later decides."""
-        solvers, cells = {entrant.key for entrant in header.algorithms}, set(header.cells)
+        solvers = {entrant.key for entrant in header.algorithms}
+        instances = {setting.instances for setting in header.settings}
+        cells = {
+            (setting.instances, *cell) for setting in header.settings for cell in setting.cells
+        }
         current = {}
         for path, theirs in self.headers().items():
-            if theirs.instances != header.instances or solvers.isdisjoint(
-                e.key for e in theirs.algorithms
-            ):
+            if instances.isdisjoint(setting.instances for setting in theirs.settings):
+                continue
+            if solvers.isdisjoint(entrant.key for entrant in theirs.algorithms):
                 continue
             for row in _read_rows(path):
                 key = row_key(row)
-                if key[0] in solvers and key[1:4] in cells and row.trial < header.trials:
+                if key[0] in solvers and key[1:5] in cells and row.trial < header.trials:
                     # Under another timeout, a solve that came near it might have ended otherwise.
-                    seconds, limit = row.seconds or 0.0, header.timeout
-                    if seconds >= limit if row.status == "timeout" else seconds <= limit:
+                    seconds, limit = row.seconds, header.timeout
+                    timed_out = row.status == "timeout"
+                    if seconds is None or (seconds >= limit if timed_out else seconds <= limit):
                         current[key] = row
                     elif key in current and current[key].status in _RETRIED:
                         del current[key]  # a failure that has since been retried

@@ -1,13 +1,15 @@
 """The unit of work: one trial's missing solves, done in a worker that may die at any time."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from functools import partial
 
 from csbench.errors import InputError
-from csbench.model.instances import Cell, Model
+from csbench.model.cell import Cell
+from csbench.model.instances import Model
 from csbench.runner.rows import FAILURES, Row
 from csbench.runner.session import Solver
+from csbench.runner.settings import Setting
 from csbench.runner.worker import Worker, WorkerLost
 
 _SET_UP_SECONDS = 3600
@@ -22,35 +24,45 @@ _TIMED_PER_TRIAL = 4
 class Job:
     """What all of a run's tasks share."""
 
-    model: Model
+    models: Mapping[str, Model]
     solvers: Mapping[str, Solver]
     timeout: float
 
 
 @dataclass(frozen=True)
 class Task:
-    """The cells, all of one n, that each solver (by key) has yet to solve in one trial."""
+    """The cells, all of one matrix, that each solver (by key) has yet to solve in one trial."""
 
+    instances: str
     trial: int
     pending: Mapping[str, Sequence[Cell]]
     timed: frozenset[Cell]  # to be solved singly even by a solver that could batch them
 
 
 def plan(
-    cells: Sequence[Cell], trials: int, keys: Sequence[str], done: Container[tuple], workers: int
+    settings: Sequence[Setting],
+    trials: int,
+    keys: Sequence[str],
+    done: Container[tuple],
+    workers: int,
 ) -> list[Task]:
     """Tasks for every solve that is not in `done`, in order of trial."""
-    tasks, grids = [], [list(grid) for _, grid in groupby(cells, key=lambda cell: cell.n)]
+    tasks = []
+    grids = [(s.model.key, grid) for s in settings for grid in s.model.by_matrix(s.cells)]
     for trial in range(trials):
-        for grid in grids:
-            pending = {key: [c for c in grid if (key, *c, trial) not in done] for key in keys}
-            if any(pending.values()):
+        for instances, grid in grids:
+            pending = {
+                key: left
+                for key in keys
+                if (left := [cell for cell in grid if (key, instances, *cell, trial) not in done])
+            }
+            if pending:
                 stride = -(-len(grid) // _TIMED_PER_TRIAL)  # every cell's turn comes
                 timed = frozenset(grid[trial % stride :: stride])
-                tasks.append(Task(trial, {key: c for key, c in pending.items() if c}, timed))
+                tasks.append(Task(instances, trial, pending, timed))
     # The last few are split by solver, so that no core waits for one long task.
     last = [
-        Task(task.trial, {key: pending}, task.timed)
+        replace(task, pending={key: pending})
         for task in (tasks[-workers:] if workers > 1 else [])
         for key, pending in task.pending.items()
     ]
@@ -88,12 +100,12 @@ class _Execution:
         cells = (cell for pending in self.task.pending.values() for cell in pending)
         tallest = max(cells, key=lambda cell: cell.m)
         needs_matrix = any(self.job.solvers[key].estimates is None for key in self.task.pending)
-        self.trial = self.job.model, tallest, self.task.trial, needs_matrix
+        self.trial = self.job.models[self.task.instances], tallest, self.task.trial, needs_matrix
 
     def solve_alone(self, key: str, cell: Cell) -> Row:
-        """A solver's first solve in a process warms it up, and is repeated if it succeeds."""
+        """A solver's first solve in a process warms it up, and is repeated if its time counts."""
         (row,) = self.attempt(key, [cell])
-        if row.mse is not None and not self.worker.holds[key]:
+        if row.mse is not None and row.products is None and not self.worker.holds[key]:
             self.worker.holds[key] = True
             (row,) = self.attempt(key, [cell])
         return row
@@ -114,22 +126,10 @@ class _Execution:
                     f"Cannot prepare trial {self.task.trial} for {self.job.solvers[key].label}. "
                     f"{lost}\n{lost.log}"
                 ) from None
-            outcome = self.task.trial, lost.status, self.guess_mse
             seconds = timeout if lost.status == "timeout" else None
-            return [
-                Row(
-                    key,
-                    self.job.model.key,
-                    *cell,
-                    *outcome,
-                    None,
-                    seconds,
-                    None,
-                    str(lost),
-                    lost.log,
-                )
-                for cell in cells
-            ]
+            outcome = self.task.trial, lost.status, self.guess_mse
+            row = partial(Row, key, self.task.instances, seconds=seconds, log=lost.log)
+            return [row(*cell, *outcome, message=str(lost)) for cell in cells]
         for row in rows:
             if row.status in FAILURES and self.worker.output:
                 row.log = f"{self.worker.output}\n{row.log}"

@@ -37,10 +37,18 @@ class Turns:
 
 
 class Curve:
-    """The function h of one mixture, and the roots and turning points that follow from it."""
+    """The function h of one mixture, and the roots and turning points that follow from it.
+
+    Another equation overrides `rate_of`, `_measurement_energy`, `_bracket` and `turns`.
+    """
+
+    exact_recovery_wins = True
+    """Whether, without noise, exact recovery has the least free energy wherever it is a root."""
 
     def __init__(self, mixture: Mixture) -> None:
         self.mixture = mixture
+        self.exact_rate = mixture.continuous_weight
+        """The rate above which exact recovery is a root when there is no noise."""
         _, means, variances, _ = mixture.table
         widest = (variances.max() + np.ptp(means) ** 2) * mixture.block_length
         scales = np.concatenate([variances, np.diff(means) ** 2])
@@ -50,6 +58,7 @@ class Curve:
         log_h = self._log_h(padded)
         self.u, self.h = padded[4:-4], np.exp(log_h[4:-4])
         self._s = np.exp(self.u)
+        self._mse = self.h / self._s
         slope = np.correlate(log_h, _FIRST)
         falling = (slope < -_ROUNDING) & (self.h > _UNDERFLOW**0.5)
         self._descent = np.where(falling, -slope * self.h / self._s, 0.0)
@@ -62,7 +71,21 @@ class Curve:
     def rate(self, u: Array, noise_var: Array) -> Array:
         """g: the rate at which `e^u` is a fixed point."""
         s = np.exp(u)
-        return s * (noise_var + self.mixture.mmse(s))
+        return self.rate_of(s, self.mixture.mmse(s), noise_var)
+
+    def rate_of(self, s: Array, mse: Array, noise_var: Array) -> Array:
+        return s * (noise_var + mse)
+
+    def _measurement_energy(self, s: Array, rate: Array, noise_var: Array) -> Array:
+        """`(R / 2)(eta - 1 - ln eta)`, less the terms without s: so it is finite without noise."""
+        return 0.5 * (s * noise_var - rate * (1 + np.log(s)))
+
+    def _bracket(self, rate: Array, noise_var: Array) -> tuple[Array, Array]:
+        """Values of u between which all roots lie."""
+        with np.errstate(divide="ignore"):
+            largest = np.where(noise_var > 0, np.log(rate) - np.log(noise_var), self.u[-1])
+        least = np.log(rate / (noise_var + self.mixture.variance))
+        return least, np.minimum(largest, self.u[-1] + 300)
 
     def _derivatives(self, u: Array) -> tuple[Array, Array, Array]:
         """The descent `-h'(s)`, and the first two derivatives of ln h in u."""
@@ -138,7 +161,7 @@ class Curve:
         rate, noise_var = rate[cell], noise_var[cell]
         low, high = ends[:, left][found], ends[:, right][found]
 
-        limit = self.mixture.continuous_weight * (1 - 1e-15)
+        limit = self.exact_rate * (1 - 1e-15)
         finite = (noise_var > 0) | (high < np.inf) | (rate < limit)
         s = np.full(cell.size, np.inf)
         s[finite] = np.exp(self._polish(sign, *(a[finite] for a in (rate, noise_var, low, high))))
@@ -147,13 +170,12 @@ class Curve:
         return roots
 
     def _polish(self, sign: int, rate: Array, noise_var: Array, low: Array, high: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            largest = np.where(noise_var > 0, np.log(rate) - np.log(noise_var), self.u[-1])
-        low = np.maximum(low, np.log(rate / (noise_var + self.mixture.variance)))
-        high = np.maximum(low, np.minimum(high, np.minimum(largest, self.u[-1] + 300)))
+        least, largest = self._bracket(rate, noise_var)
+        low = np.maximum(low, least)
+        high = np.maximum(low, np.minimum(high, largest))
 
         def tabulated(index: Array) -> Array:
-            return noise_var * self._s[index] + self.h[index]
+            return self.rate_of(self._s[index], self._mse[index], noise_var)
 
         # Bisect in the table, which is nearly free, for a guess and a slope.
         below = np.clip((low - self.u[0]) // _STEP, 0, self.u.size - 2).astype(np.intp)
@@ -182,16 +204,15 @@ class Curve:
         return mse
 
     def free_energy(self, s: Array, rate: Array, noise_var: Array) -> Array:
-        """`I + (R / 2)(eta - 1 - ln eta)` at each root, less a constant of its row.
+        """At each root, less a constant of its row.
 
-        Leaving out `(R / 2) ln(R / noise_var)` keeps it finite without noise. It is infinite for
-        a missing root, so that the least is the right one.
+        It is infinite for a missing root, so that the least is the right one.
         """
         energy = np.where(np.isnan(s), np.inf, -np.inf)
         finite = np.isfinite(s)
         cell, s = np.nonzero(finite)[0], s[finite]
         information = self.mixture.mutual_information(s)
-        energy[finite] = information + 0.5 * (s * noise_var[cell] - rate[cell] * (1 + np.log(s)))
+        energy[finite] = information + self._measurement_energy(s, rate[cell], noise_var[cell])
         return energy
 
 

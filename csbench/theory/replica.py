@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from csbench.errors import InputError, unknown
+from csbench.errors import InputError
 from csbench.kernels.arrays import Array
-from csbench.model.mixture import Mixture
+from csbench.model.coupled import CoupledMatrix
 from csbench.model.priors import Prior, checked_prior
 from csbench.theory.curve import Curve, curve_of
 from csbench.theory.points import flatten, shaped
+from csbench.theory.system import System
 
 NO_REGION = -1
 REGION_MEANINGS = {
-    NO_REGION: "this prior has no regions",
+    NO_REGION: "this model has no regions",
     0: "too few measurements: the error stays as the noise vanishes",
     1: "the error follows the noise, and BP is optimal",
     2: "the error hardly depends on the noise, and BP is optimal",
@@ -36,8 +37,7 @@ class _Solution:
     count: Array
 
 
-def _solve(mixture: Mixture, rate: Array, noise_var: Array) -> _Solution:
-    curve = curve_of(mixture)
+def _solve(curve: Curve, rate: Array, noise_var: Array) -> _Solution:
     roots = curve.roots(rate, noise_var, curve.turns(noise_var))
     stable = (~np.isnan(roots)).sum(axis=1)
     first = np.fmin.reduce(roots, axis=1)
@@ -56,11 +56,6 @@ def regions_curve(prior: Prior) -> Curve | None:
     return None if mixture.labelled else curve_of(mixture)
 
 
-def robust_rate(prior: Prior) -> float:
-    """The rate above which the MMSE vanishes with the noise."""
-    return max(mixture.continuous_weight for _, mixture in prior.phases)
-
-
 @dataclass(frozen=True)
 class Replica:
     """What theory says about a prior at given rates and noise levels, as N grows."""
@@ -68,11 +63,11 @@ class Replica:
     mmse: Any
     """The least MSE of any algorithm."""
     bp_mse: Any
-    """The MSE that belief propagation (GAMP) reaches."""
+    """The MSE that belief propagation reaches: GAMP, or VAMP if the matrix is not i.i.d."""
     region: Any
-    """0 (unrobust) to 4, or -1 for a prior without regions."""
+    """0 (unrobust) to 4, or -1 for a model without regions."""
     n_fixed_points: Any
-    _prior: Prior = field(repr=False)
+    _system: System = field(repr=False)
     _rate: Array = field(repr=False)
     _noise_var: Array = field(repr=False)
     _snr: Array = field(repr=False)
@@ -81,18 +76,18 @@ class Replica:
     def genie_mse(self) -> Any:
         """The MMSE given each entry's mixture component (the Tse-Hanly formula)."""
         mse = np.zeros_like(self._rate)
-        for weight, mixture in self._prior.phases:
+        for weight, mixture in self._system.prior.phases:
             if mixture.continuous_weight > 0:
                 known = replace(mixture, means=(0.0,) * len(mixture.means), labelled=True)
-                mse += weight * _solve(known, self._rate, self._noise_var).mmse
+                mse += weight * _solve(self._system.curve(known), self._rate, self._noise_var).mmse
         return shaped(mse, np.shape(self.mmse))
 
     @cached_property
     def noise_sensitivity(self) -> Any:
         """The MMSE over the noise variance, and its limit where there is no noise."""
-        limit = np.zeros_like(self._rate)
+        limit = np.full_like(self._rate, 0 if self._system.is_tanakas else np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            for weight, mixture in self._prior.phases:
+            for weight, mixture in self._system.prior.phases:
                 share = mixture.continuous_weight
                 limit += weight * share / np.maximum(self._rate - share, 0)
             ratio = np.where(self._noise_var > 0, np.ravel(self.mmse) / self._noise_var, limit)
@@ -101,9 +96,9 @@ class Replica:
     @cached_property
     def in_region_5(self) -> Any:
         """Whether the MMSE is within 10% of its low-noise form, here and at all lower noise."""
-        curve, rate = regions_curve(self._prior), self._rate
+        curve, rate = regions_curve(self._system.prior), self._rate
         inside = np.zeros(rate.size, bool)
-        if curve is not None:
+        if curve is not None and self._system.is_tanakas:
             share = curve.mixture.continuous_weight
             # At a root, the MMSE over `share noise_var / (rate - share)` is a rising function of h.
             beyond = np.minimum(np.searchsorted(curve.u, np.log(self._snr)), curve.u.size - 1)
@@ -119,33 +114,36 @@ class Replica:
 
 
 def replica(
-    prior: Prior, rate: Any, noise_var: Any, matrix: str = "gaussian", channel: str = "gaussian"
+    prior: Prior, rate: Any, noise_var: Any, matrix: Any = "gaussian", channel: Any = "gaussian"
 ) -> Replica:
-    """The large-system MMSE and BP's MSE. `rate` and `noise_var` broadcast; 0 is no noise."""
-    for kind, name in (("matrix", matrix), ("channel", channel)):
-        if name != "gaussian":
-            raise unknown(kind, name, ["gaussian"])
+    """The large-system MMSE and BP's MSE. `rate` and `noise_var` broadcast; 0 is no noise.
+
+    The matrix and the channel are named as in an experiment.
+    """
+    system = System.of(prior, matrix, channel)
     shape, (rate, noise_var) = flatten(rate=rate, noise_var=noise_var)
     mmse, bp_mse = np.zeros_like(rate), np.zeros_like(rate)
-    for weight, mixture in checked_prior(prior).phases:
-        solution = _solve(mixture, rate, noise_var)
+    for weight, mixture in prior.phases:
+        solution = _solve(system.curve(mixture), rate, noise_var)
         mmse += weight * solution.mmse
         bp_mse += weight * solution.bp_mse
+    if isinstance(system.matrix, CoupledMatrix):  # in the limit of many long blocks
+        bp_mse = mmse
 
     curve = regions_curve(prior)
-    if curve is None:
+    if curve is None or not system.is_tanakas:
         region = np.full(rate.size, NO_REGION)
     else:
         cusp = np.exp(curve.cusp_u[curve.cusp_noise_var.argmax()]) if curve.cusp_u.size else 0.0
         cases = {
-            0: rate <= robust_rate(prior),
+            0: rate <= system.robust_rate,
             3: solution.best > solution.first,
             2: solution.count > 1,
             1: solution.best > cusp,
         }
         region = np.select(list(cases.values()), list(cases), default=4)
     mmse, bp_mse, region, count = (shaped(a, shape) for a in (mmse, bp_mse, region, solution.count))
-    return Replica(mmse, bp_mse, region, count, prior, rate, noise_var, solution.best)
+    return Replica(mmse, bp_mse, region, count, system, rate, noise_var, solution.best)
 
 
 @dataclass(frozen=True)

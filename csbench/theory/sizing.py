@@ -2,34 +2,47 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.priors import Prior, checked_prior
+from csbench.model.priors import Prior
 from csbench.theory.lasso import lasso_prediction
 from csbench.theory.points import flatten, shaped
 from csbench.theory.replica import replica
 from csbench.theory.roots import find_root
+from csbench.theory.system import System
 
 _LOG_RATE_LIMIT = np.log(1e30)
+_MOST_LOSS = 1e12  # in rate, from a bad spectrum or a coarse quantiser
 
 
 @dataclass(frozen=True)
 class LeastRate:
-    """The least rate that reaches the target: 0 if guessing does, and infinite if none does."""
+    """The least rate that reaches the target: 0 if guessing does, and infinite if none does.
+
+    The LASSO's is NaN where theory does not predict it.
+    """
 
     optimal: Any
     bp: Any
     lasso: Any
 
 
-def least_rate(prior: Prior, target_mse: Any, noise_var: Any) -> LeastRate:
-    """The least rate for the optimum, for BP and for the LASSO. The arguments broadcast."""
+def least_rate(
+    prior: Prior,
+    target_mse: Any,
+    noise_var: Any,
+    matrix: Any = "gaussian",
+    channel: Any = "gaussian",
+) -> LeastRate:
+    """The least rate for the optimum, for BP and for the LASSO. Targets and noise broadcast."""
+    system = System.of(prior, matrix, channel)
     shape, (target, noise_var) = flatten(target_mse=target_mse, noise_var=noise_var)
-    marginal = checked_prior(prior).marginal
-    reachable = (target > 0) | (noise_var == 0)
+    marginal = prior.marginal
+    reachable = (target > 0) | ((noise_var == 0) & (system.robust_rate < np.inf))
 
     def search(mse: Callable[[Array, Array], Array], guessing: float, enough: Array) -> Any:
         rates = np.where(reachable, 0.0, np.inf)
@@ -42,13 +55,18 @@ def least_rate(prior: Prior, target_mse: Any, noise_var: Any) -> LeastRate:
             return np.log((target[point] + 1e-290) / (reached + 1e-300))
 
         high = np.minimum(np.log(enough[wanted]), _LOG_RATE_LIMIT)
-        rates[wanted] = np.exp(find_root(margin, high - 60, high, guess=high - 1))
+        rates[wanted] = np.exp(find_root(margin, high - 120, high, guess=high - 1))
         return shaped(rates, shape)
 
     # Least squares reaches `noise_var / (rate - 1)`, and none of the three does worse.
     enough = 2 * (1 + noise_var / np.maximum(target, 1e-100))
+    if not system.is_tanakas:
+        enough *= _MOST_LOSS * (1 + marginal.power / np.where(target > 0, target, np.inf))
+    bounds = partial(replica, prior, matrix=system.matrix, channel=system.channel)
     return LeastRate(
-        search(lambda rate, noise: replica(prior, rate, noise).mmse, marginal.variance, enough),
-        search(lambda rate, noise: replica(prior, rate, noise).bp_mse, marginal.variance, enough),
-        search(lambda r, noise: lasso_prediction(prior, r, noise).mse, marginal.power, enough),
+        search(lambda *at: bounds(*at).mmse, marginal.variance, enough),
+        search(lambda *at: bounds(*at).bp_mse, marginal.variance, enough),
+        search(lambda *at: lasso_prediction(prior, *at).mse, marginal.power, enough)
+        if system.predicts_lasso
+        else shaped(np.full(target.size, np.nan), shape),
     )

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from csbench.kernels.arrays import Array
+from csbench.model.coupled import CoupledMatrix
 from csbench.model.priors import Prior, checked_prior
 from csbench.theory.curve import Curve, Turns
 from csbench.theory.points import flatten, shaped
-from csbench.theory.replica import regions_curve, robust_rate
+from csbench.theory.replica import regions_curve
 from csbench.theory.roots import find_root
+from csbench.theory.system import System
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,21 @@ class Cusp:
     """The SNR of the equivalent scalar channel there."""
 
 
-def thresholds(prior: Prior, noise_var: Any) -> Thresholds:
-    """The thresholds at each noise variance."""
+def thresholds(
+    prior: Prior, noise_var: Any, matrix: Any = "gaussian", channel: Any = "gaussian"
+) -> Thresholds:
+    """The thresholds at each noise variance, for a matrix and a channel named as in `replica`."""
     shape, (noise_var,) = flatten(noise_var=noise_var)
-    curve = regions_curve(checked_prior(prior))
+    system = System.of(prior, matrix, channel)
     consistency, low_noise, bp = np.full((3, noise_var.size), np.nan)
-    if curve is not None and curve.cusp_u.size:
-        turns = curve.turns(noise_var)
+    if not system.has_long_blocks and (turns := system.curve().turns(noise_var)).u.size:
         bp, consistency = np.fmax.reduce(turns.rate, axis=1), np.fmin.reduce(turns.rate, axis=1)
         folded = ~np.isnan(bp)
         turns = Turns(turns.u[folded], turns.rate[folded])
-        low_noise[folded] = _low_noise_rate(curve, noise_var[folded], turns)
-    robust = np.full(noise_var.size, robust_rate(prior))
+        low_noise[folded] = _low_noise_rate(system.curve(), noise_var[folded], turns)
+    if isinstance(system.matrix, CoupledMatrix):  # in the limit of many long blocks
+        bp = low_noise
+    robust = np.full(noise_var.size, system.robust_rate)
     return Thresholds(*(shaped(rates, shape) for rates in (robust, consistency, low_noise, bp)))
 
 
@@ -58,8 +63,8 @@ def _low_noise_rate(curve: Curve, noise_var: Array, turns: Turns) -> Array:
     last_turn = (~np.isnan(turns.u)).sum(axis=1) - 1
     low = turns.rate[np.arange(noise_var.size), last_turn]
     high = np.fmax.reduce(turns.rate, axis=1)
-    # Without noise, exact recovery wins as soon as it is possible.
-    high = np.where(noise_var > 0, high, np.clip(curve.mixture.continuous_weight, low, high))
+    if curve.exact_recovery_wins:
+        high = np.where(noise_var > 0, high, np.clip(curve.exact_rate, low, high))
     undecided = np.flatnonzero(high > low)
 
     def advantage(log_rate: Array, which: Array) -> Array:

@@ -1,0 +1,55 @@
+"""GAMP that is told nothing, and learns a prior and the noise level as it goes.
+
+The prior is a point mass at zero, a few zero-mean Gaussians for heavy tails, and a pair with means
+of their own. One EM step follows each iteration, as in Vila and Schniter's EM-GM-AMP. The noise is
+what the residual shows beyond the posterior variance, which is EM's fixed point for it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from csbench.algorithms import gamp_solver
+from csbench.algorithms.gamp_solver import Beliefs, Denoiser
+from csbench.algorithms.products.base import Products
+from csbench.algorithms.registry import Estimate, register
+from csbench.model.learning import LearnedMixture
+from csbench.model.problem import Problem
+
+# The components other than zero, for non-zeros of unit power: weights, means and variances.
+_SHAPE = np.array([[0.5, 0.25, 0.25], [0.0, -0.8, 0.8], [1.6, 0.3, 0.3]])
+_MOST_ACTIVE = 0.5
+
+
+@register("em-gamp", needs="nothing")
+def em_gamp(problem: Problem, *, tol: float = 1e-4, max_iter: int | None = None) -> Estimate:
+    """Blind GAMP, which learns a Gaussian-mixture prior and the noise level.
+
+    `details` has what it learned: `weights`, `means`, `variances` and `noise_var`.
+    """
+    learned: list[LearnedMixture] = []
+
+    def beliefs(own: Sequence[Problem], products: Products) -> Beliefs:
+        power = np.mean(own[0].y ** 2) / (products.row_energy()[0] or 1)
+        active = min(0.4 * problem.m / problem.n, _MOST_ACTIVE)
+        weights, means, variances = _SHAPE
+        scale = power / (active * weights @ (means**2 + variances))
+        start = (
+            [1 - active, *(active * weights)],
+            [0, *(scale**0.5 * means)],
+            [0, *(scale * variances)],
+        )
+
+        def denoiser() -> Denoiser:
+            learned.append(LearnedMixture(*map(np.array, start)))
+            return learned[-1].denoise_into
+
+        return Beliefs(0.0, power, denoiser, None)
+
+    linear = Problem.trusted(A=problem.A, y=problem.y)
+    (estimate,) = gamp_solver.solve([linear], beliefs, tol, max_iter)
+    found = dict(
+        zip(("weights", "means", "variances"), learned[-1].table[:3].tolist(), strict=True)
+    )
+    return replace(estimate, details={**found, **estimate.details})

@@ -1,0 +1,61 @@
+"""Products with a matrix that offers nothing else."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from csbench.algorithms.products.base import PlainSweeper, Products, Sweeper, back_project
+from csbench.errors import InputError
+from csbench.kernels.arrays import Array
+from csbench.model.problem import Problem
+
+_PROBED_ENTRIES = 30_000  # enough to know an operator's scale to 1%
+_MOST_PROBES = 64
+_COLUMN_PROBES = 32
+
+
+class OperatorProducts(Products):
+    """The columns' norms are measured on random vectors, unless the operator states them."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self._measure()
+
+    def _measure(self) -> None:
+        self.energy = np.repeat(self.heights[:, None] / self.n, self.n, axis=1)
+        self.mean_energy = np.ones(self.heights.size)
+        if getattr(self.A, "is_standard", False):
+            return
+        rng = np.random.default_rng(0)
+        for index, m in enumerate(self.heights):
+            A = self.matrices[self.height.tolist().index(index)]
+            count = max(min(-(-_PROBED_ENTRIES // self.n), _MOST_PROBES), _COLUMN_PROBES)
+            squares = np.zeros(self.n)
+            for _ in range(count):
+                squares += back_project(A, rng.choice([-1.0, 1.0], m)) ** 2
+            self.energy[index] = _shrunk(squares / count, count)
+            self.mean_energy[index] = np.square(back_project(A, np.ones(m))).sum() / m
+        if not np.isfinite(self.energy).all():
+            raise InputError("The operator A returned a NaN or infinite value.")
+
+    def sweeper(self) -> Sweeper:
+        return PlainSweeper(self.matrices, self.y)
+
+    def restricted(self, k: int, columns: Array, scale: float, exact: bool) -> Sweeper:
+        return PlainSweeper([self.matrices[k]], np.zeros((1, self.rows[k])), columns)
+
+    def residual_and_gradient(self, k: int, x: Array) -> tuple[Array, Array]:
+        residual = self.y[k, : self.rows[k]] - self.matrices[k] @ x
+        return residual, back_project(self.matrices[k], residual)
+
+
+def _shrunk(energy: Array, probes: int) -> Array:
+    """Measured energies, drawn together by as much of their spread as the probes explain."""
+    seen = energy > 0
+    if not seen.any() or not np.isfinite(energy).all():
+        return energy
+    logs = np.log(energy[seen])
+    real = max(1 - 1.2 * 2 / probes / max(logs.var(), 1e-300), 0)
+    shrunk = np.zeros_like(energy)
+    shrunk[seen] = np.exp(real * (logs - logs.mean()))
+    return shrunk * (energy.sum() / shrunk.sum())

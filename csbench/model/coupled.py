@@ -1,0 +1,99 @@
+"""The spatially coupled ensemble."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from csbench.errors import InputError, non_negative, positive, whole_number
+from csbench.kernels.arrays import Array
+from csbench.model.cell import Cell
+from csbench.model.coupling import Coupling, choose
+from csbench.model.matrices import Ensemble
+from csbench.model.priors import BernoulliGaussian, Prior
+from csbench.model.protected import protected_array
+
+MAX_BLOCKS = 500
+
+
+@dataclass(frozen=True)
+class CoupledMatrix(Ensemble):
+    """A Gaussian band that lets BP reach the MMSE in Region 3. What is not given is chosen."""
+
+    name: ClassVar[str] = "coupled"
+    standing: ClassVar[str] = "conjectured"
+    is_iid: ClassVar[bool] = False
+    depends_on: ClassVar[tuple[str, ...]] = Cell._fields
+    blocks: int | None = None
+    seed_rate: float | None = None
+    forward: float | None = None
+    backward: float | None = None
+    tail: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.blocks is not None:
+            self.__dict__["blocks"] = whole_number("blocks", self.blocks, least=2, most=MAX_BLOCKS)
+        for name in self._given.keys() - {"blocks"}:
+            check = non_negative if name == "forward" else positive
+            self.__dict__[name] = check(name, getattr(self, name))
+
+    @property
+    def _given(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def coupling(self, cell: Cell, prior: Prior | None) -> Coupling:
+        if prior is None:
+            raise InputError("The coupled matrix is designed for a prior, so give one.")
+        found = choose(prior, cell, **self._given)
+        if found is None:
+            raise InputError(
+                f"A {cell.m} x {cell.n} matrix is too small to couple: a strip would have no row, "
+                "or a block no column. Raise n or the rate, or lower blocks or seed_rate."
+            )
+        return found
+
+    def in_words(self, cell: Cell, prior: Prior | None) -> str:
+        """The coupling of a cell, and what state evolution predicts for it."""
+        found = self.coupling(cell, prior)
+        assert prior is not None
+        mse_db = 10 * np.log10(found.evolved(prior, cell.noise_var or 0).item() + 1e-300)
+        return (
+            f"N = {cell.n:,}, rate {found.rate:.4g}, noise variance {cell.noise_var:.3g}: "
+            f"{found.blocks} blocks, seed_rate {found.seed_rate:g}, forward {found.forward:g}, "
+            f"backward {found.backward:g}, tail {found.tail:g}, predicted MSE {mse_db:.1f} dB"
+        )
+
+    def check(self, cell: Cell, prior: Prior | None) -> None:
+        self.coupling(cell, prior)
+
+    def bytes(self, cell: Cell, prior: Prior | None) -> float:
+        return 6 * 3 * cell.m * cell.n / self.coupling(cell, prior).blocks
+
+    def draw(self, cell: Cell, prior: Prior | None, rng: np.random.Generator) -> Any:
+        from csbench.model.band import BandMatrix, Strip
+
+        coupling = self.coupling(cell, prior)
+        assert prior is not None
+        unit = prior.entries_per_block(cell.n)
+        columns = unit * (np.arange(coupling.blocks + 1) * (cell.n // unit) // coupling.blocks)
+        ends = np.cumsum([0, *coupling.strip_rates]) * cell.n / coupling.blocks
+        rows = itertools.pairwise(np.floor(ends + 0.5).astype(int).tolist())
+        widths, strips = np.diff(columns), []
+        for (top, bottom), (first, last), shares in zip(
+            rows, coupling.reach, coupling.shares, strict=True
+        ):
+            scales = np.repeat(np.sqrt(shares / widths)[first:last], widths[first:last])
+
+            def fill(entries: Array, scales: Array = scales) -> None:
+                rng.standard_normal(dtype=np.float32, out=entries)
+                entries *= scales.astype(np.float32)
+
+            entries = protected_array((bottom - top, scales.size), fill, np.float32)
+            strips.append(Strip(slice(top, bottom), slice(*columns[[first, last]]), entries))
+        return BandMatrix(strips, cell.n)
+
+    def probe(self, rng: np.random.Generator) -> Array:
+        """It is of one design, so that a change to the way of choosing shows too."""
+        A = CoupledMatrix().draw(Cell(2000, 400, 1e-6), BernoulliGaussian(0.1), rng)
+        return np.round((A @ np.ones(2000))[-8:], 3) + 0.0

@@ -1,0 +1,87 @@
+"""Matrices that are handed over as products, with no array of entries."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from csbench.errors import NotApplicable
+from csbench.kernels.arrays import Array
+from csbench.model.checks import real_array
+
+Product = Callable[[Array], Array]
+
+
+class NeedsEntries(NotApplicable, AttributeError):
+    """It is an AttributeError too, so that `hasattr` still answers."""
+
+
+class Operator(LinearOperator):
+    """A real `LinearOperator`. Treating it as an array skips the solve, and says why.
+
+    `is_standard` promises entries of mean 0 and variance 1/N, so that no product is spent on
+    finding that out.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int], forward: Product, backward: Product, is_standard: bool = False
+    ) -> None:
+        super().__init__(np.dtype(float), shape)
+        self._forward, self._backward, self.is_standard = forward, backward, is_standard
+
+    def _matvec(self, x: Array) -> Array:
+        return self._forward(_own_vector(x))
+
+    def _rmatvec(self, z: Array) -> Array:
+        return self._backward(_own_vector(z))
+
+    def _adjoint(self) -> "Operator":
+        return Operator(self.shape[::-1], self._backward, self._forward)
+
+    _transpose = _adjoint
+
+    def dot(self, other: Any) -> Any:
+        product = super().dot(other)
+        if isinstance(product, LinearOperator):
+            return Operator(product.shape, product.matvec, product.rmatvec)
+        return product
+
+    def __add__(self, other: Any) -> Any:
+        return super().__add__(other) if isinstance(other, LinearOperator) else self._refuse()
+
+    def __pow__(self, power: Any) -> Any:
+        return super().__pow__(power) if self.shape[0] == self.shape[1] else self._refuse()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if hasattr(np.ndarray, name) and not name.startswith("_"):
+            self._refuse()
+        raise AttributeError(f"A LinearOperator has no attribute {name!r}.")
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise NeedsEntries(
+            "It needs the matrix's entries, and this matrix offers only A @ x and A.T @ z."
+        )
+
+    __array__ = __getitem__ = __abs__ = __radd__ = __rsub__ = _refuse
+
+
+def _own_vector(values: Array) -> Array:
+    """A contiguous float64 copy, which a product may overwrite."""
+    return np.array(real_array("A vector to multiply", values), float).reshape(-1)
+
+
+def subsampled_dct(rows: Array, signs: Array) -> Operator:
+    """The given rows of the orthonormal DCT, with the columns' signs flipped."""
+    from scipy import fft
+
+    def forward(x: Array) -> Array:
+        x *= signs
+        return fft.dct(x, norm="ortho", overwrite_x=True)[rows]
+
+    def backward(z: Array) -> Array:
+        spectrum = np.zeros(signs.size)
+        spectrum[rows] = z
+        return signs * fft.idct(spectrum, norm="ortho", overwrite_x=True)
+
+    return Operator((rows.size, signs.size), forward, backward, is_standard=True)

@@ -1,0 +1,22 @@
+"""Whether theory covers a model, and how firmly."""
+
+from csbench.model.channels import Channel
+from csbench.model.coupled import CoupledMatrix
+from csbench.model.matrices import Ensemble
+from csbench.model.priors import Prior
+
+
+def why_no_bound(prior: Prior, matrix: Ensemble, channel: Channel) -> str | None:
+    has_long_blocks = prior.phases[0][1].labelled
+    if channel.edges is not None and not matrix.is_iid:
+        return f"No theory here covers the {channel.name} channel with the {matrix.name} matrix"
+    if channel.edges is not None and has_long_blocks:
+        return f"No theory here covers the {channel.name} channel with the {prior.name} prior"
+    if isinstance(matrix, CoupledMatrix) and has_long_blocks:
+        return f"No theory here covers the coupled matrix with the {prior.name} prior"
+    return None
+
+
+def standing(prior: Prior, matrix: Ensemble) -> str:
+    """Of a bound that exists: "proven" or "conjectured". The proofs are for independent entries."""
+    return matrix.standing if prior.least_length == 1 else "conjectured"

@@ -1,0 +1,53 @@
+"""Which settings are drawn together, and against what theory."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from csbench.errors import NotApplicable
+from csbench.model.matrices import GaussianMatrix
+from csbench.model.priors import Prior
+from csbench.runner.results import system_of
+from csbench.theory.system import System
+
+_MOST_SERIES = 8
+
+
+class Panels:
+    """Settings with one bound share a panel, unless that would crowd it."""
+
+    def __init__(self, cells: pd.DataFrame, settings: dict[str, dict[str, Any]]) -> None:
+        self.theory: dict[str, tuple[System, bool]] = {}
+        """By panel: the system whose curves are drawn, and whether its prior is only fitted."""
+        self.panel_of = {label: label for label in cells["setting"].unique()}
+        sharing = defaultdict(list)
+        for label in self.panel_of:
+            setting = settings.get(label)
+            if setting and (system := _system(setting)):
+                self.theory[label] = system, setting["prior_is_fitted"]
+                if system.is_tanakas and not setting["prior_is_fitted"]:
+                    sharing[replace(system, matrix=GaussianMatrix())].append(label)
+
+        series = cells["algorithm"]
+        for system, labels in sharing.items():
+            if len(labels) > 1 and len(labels) * series.nunique() <= _MOST_SERIES:
+                self.panel_of |= dict.fromkeys(labels, title := " and ".join(labels))
+                self.theory[title] = system, False
+                own = cells["algorithm"] + ", " + cells["setting"]
+                series = series.mask(cells["setting"].isin(labels), own)
+        self.cells = cells.assign(panel=cells["setting"].map(self.panel_of), algorithm=series)
+
+        (system, labels), *_ = [*sharing.items(), (None, [])]
+        is_whole = system is not None and len(labels) == len(self.panel_of)
+        self.prior_of_regions: Prior | None = system.prior if system and is_whole else None
+
+
+def _system(setting: dict[str, Any]) -> System | None:
+    if setting["why_no_bound"] and not setting["prior_is_fitted"]:
+        return None
+    try:
+        return None if "data" in setting["model"]["matrix"] else system_of(setting["model"])
+    except NotApplicable:
+        return None

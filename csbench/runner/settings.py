@@ -1,0 +1,189 @@
+"""An experiment's settings: each combination of its matrices, channels and signals, with cells."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from csbench.errors import InputError, positive, whole_number
+from csbench.model import catalog
+from csbench.model.cell import Cell
+from csbench.model.coupled import CoupledMatrix
+from csbench.model.data_files import DataFile
+from csbench.model.instances import Model, Stack
+from csbench.model.learning import fitted_prior
+from csbench.model.noise import NOISE_KEYS, noise_var_of
+from csbench.model.real_signals import RealSignal
+from csbench.runner.axes import MAX_CELLS, axis
+from csbench.runner.parts import Part, file_table, parts
+from csbench.runner.rows import SettingRecord
+
+if TYPE_CHECKING:
+    from csbench.runner.experiment import Experiment
+
+MAX_SETTINGS = 1000
+_INSTANCE_KEYS = {"matrix": "A", "signals": "x", "measurements": "y"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    model: Model
+    cells: tuple[Cell, ...]
+    names: dict[str, str]
+    """Of its matrix, its channel and its signal."""
+    label: str
+    """Those names that differ within the experiment."""
+    prior_is_fitted: bool
+
+    def record(self) -> SettingRecord:
+        model, choices = self.model, []
+        if isinstance(model.matrix, CoupledMatrix):
+            choices = [model.matrix.in_words(cell, model.prior) for cell in self.cells]
+        return SettingRecord(
+            instances=model.key,
+            model=model.describe(),
+            cells=list(self.cells),
+            why_no_bound=model.why_no_bound,
+            label=self.label,
+            names=self.names,
+            prior_is_fitted=self.prior_is_fitted,
+            choices=choices,
+        )
+
+
+def settings_of(experiment: "Experiment") -> Iterator[Setting]:
+    given = _parts(experiment)
+    axes = {
+        "signal": given["signals"] or [Part(None, "prior")],
+        "matrix": given["matrix"] or parts("matrix", "gaussian", experiment.folder),
+        "channel": parts("channel", experiment.channel, experiment.folder),
+    }
+    if math.prod(map(len, axes.values())) > MAX_SETTINGS:
+        raise InputError(f"Matrices times channels times signals may be at most {MAX_SETTINGS:,}.")
+    measurements, *more = [part.value for part in given["measurements"]] or [None]
+    if more:
+        raise InputError("measurements takes one file.")
+    maker = _Maker(experiment)
+    seen: dict[str, str] = {}
+    for chosen in itertools.product(*axes.values()):
+        names = {kind: part.label for kind, part in zip(axes, chosen, strict=True)}
+        label = ", ".join(
+            _brief(name, axes[kind]) for kind, name in names.items() if len(axes[kind]) > 1
+        )
+        signal, matrix, channel = (part.value for part in chosen)
+        model = maker.model(signal, matrix, channel, measurements)
+        if seen.setdefault(repr(model.describe()), label) != label:
+            raise InputError(f"{label} and {seen[repr(model.describe())]} are the same.")
+        is_fitted = experiment.prior is None and model.prior is not None
+        yield Setting(model, maker.cells(model), names, label, is_fitted)
+
+
+def _brief(label: str, rivals: list[Part]) -> str:
+    """Only the parameters, if they are all that differs."""
+    name, bracket, parameters = label.partition("(")
+    alike = bracket and all(rival.label.startswith(f"{name}(") for rival in rivals)
+    return parameters.removesuffix(")") if alike else label
+
+
+def _parts(experiment: "Experiment") -> dict[str, list[Part]]:
+    given = {key: getattr(experiment, key) for key in _INSTANCE_KEYS}
+    if experiment.instances is not None:
+        if (table := file_table(experiment.instances)) is None:
+            raise InputError('Give instances as a file, such as "data.mat".')
+        for key, name in _INSTANCE_KEYS.items():
+            if given[key] is not None:
+                raise InputError(f"instances already holds the {key}, so leave {key} out.")
+            given[key] = table | {"key": name}
+    return {key: parts(key, value, experiment.folder) for key, value in given.items()}
+
+
+@cache
+def _real_signal(signal: RealSignal) -> tuple[Stack, Any]:
+    """Its coefficients, and the prior fitted to them."""
+    x = signal.vectors(None)
+    return Stack.of(signal, x), fitted_prior(x)
+
+
+class _Maker:
+    def __init__(self, experiment: "Experiment") -> None:
+        self.experiment, self.seed = experiment, whole_number("seed", experiment.seed, least=0)
+        self.lengths = [whole_number("n", n) for n in axis("n", experiment.n)]
+        self.rates = [positive("rate", rate) for rate in axis("rate", experiment.rate)]
+        self.prior = None if experiment.prior is None else catalog.build("prior", experiment.prior)
+
+    def model(self, signal: Any, matrix: Any, channel: Any, measured: DataFile | None) -> Model:
+        prior, signals, measurements = self.prior, None, None
+        if prior is None and signal is None:
+            raise InputError(
+                'The experiment needs a prior, such as { name = "bernoulli-gaussian", '
+                "sparsity = 0.1 }, or signals from a file."
+            )
+        if measured and not (isinstance(matrix, DataFile) and isinstance(signal, DataFile)):
+            raise InputError("With measurements from a file, the matrix and signals must be too.")
+        if measured and channel.edges is not None:
+            raise InputError("Measurements from a file are used as they are, so leave channel out.")
+        length = self.lengths[0] if self.lengths else None
+        if isinstance(matrix, DataFile):
+            matrix = Stack.of(matrix, matrix.matrices())
+            length = matrix.shape[2]
+        if isinstance(signal, RealSignal):
+            signals, fitted = _real_signal(signal)
+            prior = prior or fitted
+        elif signal:
+            signals = Stack.of(signal, signal.vectors(length))
+        if measured and signals:
+            measurements = Stack.of(measured, measured.vectors(matrix.shape[1]))
+            counts = [stack.shape[0] for stack in (matrix, signals, measurements)]
+            if counts[1] != counts[2] or counts[0] not in (1, counts[1]):
+                raise InputError(
+                    "The files hold {} matrices, {} signals and {} measurement vectors, which do "
+                    "not pair up.".format(*counts)
+                )
+        return Model(self.seed, prior, matrix, channel, signals, measurements)
+
+    def cells(self, model: Model) -> tuple[Cell, ...]:
+        matrix, lengths, rates = model.matrix, self.lengths, self.rates
+        for stored in (matrix, model.signals):
+            if isinstance(stored, Stack):
+                if set(lengths) - {stored.shape[-1]}:
+                    raise InputError(
+                        f"n is {', '.join(map(str, lengths))}, but {stored.source} is for "
+                        f"{stored.shape[-1]} unknowns (its shape is {stored.shape[1:]})."
+                    )
+                lengths = [stored.shape[-1]]
+        most_rows = matrix.shape[1] if isinstance(matrix, Stack) else math.inf
+        if not lengths:
+            raise InputError("The experiment needs n, the number of unknowns.")
+        if not rates and most_rows == math.inf:
+            raise InputError("The experiment needs rate, the measurements per unknown.")
+        noise_vars = self._noise_vars(model)
+        if len(lengths) * len(rates) * len(noise_vars) > MAX_CELLS:
+            raise InputError(f"An experiment may have at most {MAX_CELLS:,} cells.")
+        cells = set()
+        for n in lengths:
+            if model.prior is not None:
+                model.prior.entries_per_block(n)
+            for rate in rates or [most_rows / n]:
+                if not 1 <= (m := round(rate * n)) <= most_rows:
+                    limit = f"the matrix has {most_rows}" if m else "at least one is needed"
+                    raise InputError(f"A rate of {rate:g} with n = {n} is {m} rows, and {limit}.")
+                cells |= {Cell(n, m, noise_var) for noise_var in noise_vars}
+        if not isinstance(matrix, Stack):
+            for cell in cells:
+                matrix.check(cell, model.prior)
+        return tuple(sorted(cells, key=lambda cell: (cell.n, cell.m, -(cell.noise_var or 0))))
+
+    def _noise_vars(self, model: Model) -> Sequence[float | None]:
+        given = [key for key in NOISE_KEYS if getattr(self.experiment, key) is not None]
+        measured = model.measurements is not None
+        if not given and measured:
+            return [None]
+        if len(given) != 1:
+            found = f", not {' and '.join(given)}" if given else ""
+            raise InputError(f"The experiment needs one of gamma_db, snr_db and noise_var{found}.")
+        values = axis(given[0], getattr(self.experiment, given[0]))
+        if measured and len(values) > 1:
+            raise InputError(f"Measurements from a file have one noise level, not {len(values)}.")
+        return [noise_var_of(given[0], value, model.signal_power) for value in values]

@@ -1,0 +1,107 @@
+"""The replica equations for quantised measurements, which are also GAMP's fixed points.
+
+Given BP's prediction, a noisy measurement is Gaussian with variance `level = mse + noise_var`.
+Its bin keeps a share `kept` of its Fisher information, and has an entropy H:
+
+    rate = s level / kept,    F = I(s) - s mse / 2 + rate H
+
+The quantiser is scaled to its input, so both depend only on the level's share of the input's
+variance. They are tabulated once, and `dH / d ln(level) = kept / 2` gives the second.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from csbench.kernels.arrays import Array
+from csbench.model.bins import in_bins
+from csbench.model.channels import Channel
+from csbench.model.mixture import Mixture
+from csbench.theory.scanned import ScannedCurve
+
+_REACH = 8.5  # deviations
+_NODES = 40
+_MOST_SUMMED_BINS = 64
+_STEP = 0.1
+
+
+def _summed_bins(edges: Array) -> tuple[Array, Array, Array]:
+    """Bins, and how many each stands for. Many narrow ones are as good as a continuum."""
+    if edges.size - 1 <= _MOST_SUMMED_BINS:
+        return edges[1:-1], edges[2:], np.ones(edges.size - 2)
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    last, width = edges[-2], edges[2] - edges[1]
+    lower = np.append(last * nodes - width / 2, last)
+    return lower, np.append(lower[:-1] + width, np.inf), np.append(weights * last / width, 1)
+
+
+def _kept(edges: Array, share: float) -> float:
+    """The mean over predictions and bins of the squared score.
+
+    A bin contributes only for predictions near its edges. By symmetry, the lower ones count twice.
+    """
+    lower, upper, counts = (values[:, None] for values in _summed_bins(edges))
+    deviation, spread = np.sqrt(share), np.sqrt(max(1 - share, 1e-30))
+    # Offsets of the prediction from the lower edge, in deviations of the level.
+    start = np.maximum(-_REACH, (-_REACH * spread - lower) / deviation)
+    stop = np.minimum((upper - lower) / 2, _REACH * spread - lower) / deviation
+    half = np.maximum(np.minimum(stop, _REACH) - start, 0) / 2
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    offset = start + half * (1 + nodes)
+    score, _, probability = in_bins(-offset, (upper - lower) / deviation - offset)
+    density = np.exp(-0.5 * ((lower + deviation * offset) / spread) ** 2) / np.sqrt(2 * np.pi)
+    return (
+        2 * deviation / spread * (counts * half * weights * density * probability * score**2).sum()
+    )
+
+
+class _Quantiser:
+    """`kept` and H against the log of the level's share. Below the table, both go as its root."""
+
+    def __init__(self, channel: Channel) -> None:
+        edges = channel.edges
+        assert edges is not None
+        width = min(edges[2] - edges[1], 1)
+        self.least = 2 * np.log(width) - 24
+        # The table stops just short of 0, where the prediction has no spread to integrate over.
+        logs = -(np.linspace(np.sqrt(-self.least), 0.03, int(-self.least / _STEP / 2)) ** 2)
+        kept = np.array([_kept(edges, share) for share in np.exp(logs)])
+        self._log_kept = make_interp_spline(logs, np.log(kept), k=7)
+        self._entropy = make_interp_spline(logs, kept / 2, k=7).antiderivative()
+        self._least_entropy = kept[0]
+
+    def kept(self, log_share: Array) -> Array:
+        below = np.minimum(log_share - self.least, 0)
+        return np.exp(self._log_kept(log_share - below) + below / 2)
+
+    def entropy(self, log_share: Array) -> Array:
+        below = np.minimum(log_share - self.least, 0)
+        return self._entropy(log_share - below) + self._least_entropy * np.exp(below / 2)
+
+
+_quantiser = cache(_Quantiser)
+
+
+class QuantizedCurve(ScannedCurve):
+    def __init__(self, mixture: Mixture, channel: Channel, power: float) -> None:
+        super().__init__(mixture)
+        self.quantiser, self.power = _quantiser(channel), power
+        # Bins never pin a continuous entry down, and pin discrete ones only by their entropy.
+        self.exact_rate = np.inf if mixture.continuous_weight else 0.0
+        self.exact_recovery_wins = False
+
+    def _level(self, mse: Array, noise_var: Array) -> tuple[Array, Array]:
+        level = np.maximum(mse + noise_var, self.least_mse)
+        return level, np.log(level / (self.power + noise_var))
+
+    def rate_of(self, s: Array, mse: Array, noise_var: Array) -> Array:
+        level, log_share = self._level(mse, noise_var)
+        return s * level / self.quantiser.kept(log_share)
+
+    def _measurement_energy(self, s: Array, rate: Array, noise_var: Array) -> Array:
+        mse = self.mixture.mmse(s)
+        return rate * self.quantiser.entropy(self._level(mse, noise_var)[1]) - s * mse / 2
+
+    def free_energy(self, s: Array, rate: Array, noise_var: Array) -> Array:
+        return super().free_energy(np.minimum(s, self._s[-1]), rate, noise_var)

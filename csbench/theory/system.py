@@ -1,0 +1,68 @@
+"""A prior, a matrix and a channel, and the fixed-point equation that they lead to."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from csbench.errors import NotApplicable
+from csbench.model import catalog
+from csbench.model.channels import Channel
+from csbench.model.matrices import Ensemble
+from csbench.model.mixture import Mixture
+from csbench.model.priors import Prior, checked_prior
+from csbench.model.standing import why_no_bound
+from csbench.theory.curve import Curve, curve_of
+
+
+@dataclass(frozen=True)
+class System:
+    prior: Prior
+    matrix: Ensemble
+    channel: Channel
+
+    @classmethod
+    def of(cls, prior: Any, matrix: Any = "gaussian", channel: Any = "gaussian") -> "System":
+        """The matrix and the channel are named as in an experiment."""
+        parts = checked_prior(prior), catalog.build("matrix", matrix)
+        system = cls(*parts, catalog.build("channel", channel))
+        if reason := why_no_bound(system.prior, system.matrix, system.channel):
+            raise NotApplicable(f"{reason}.")
+        return system
+
+    @property
+    def is_tanakas(self) -> bool:
+        """Whether its bound is that of a Gaussian matrix and Gaussian noise."""
+        return self.channel.edges is None and self.matrix.eigenvalues(np.ones(1)) is None
+
+    @property
+    def predicts_lasso(self) -> bool:
+        return self.is_tanakas and self.matrix.is_iid
+
+    @property
+    def has_long_blocks(self) -> bool:
+        """A few long blocks have one fixed point, and no thresholds or regions."""
+        return self.prior.phases[0][1].labelled
+
+    @property
+    def robust_rate(self) -> float:
+        """The rate above which the MMSE vanishes with the noise."""
+        return max(self.curve(mixture).exact_rate for _, mixture in self.prior.phases)
+
+    def curve(self, mixture: Mixture | None = None) -> Curve:
+        """That of the prior itself, or of a mixture that stands for it."""
+        return _curve(self, mixture or self.prior.phases[0][1])
+
+
+@lru_cache(maxsize=256)
+def _curve(system: System, mixture: Mixture) -> Curve:
+    if system.is_tanakas:
+        return curve_of(mixture)
+    if system.channel.edges is None:
+        from csbench.theory.spectral import SpectralCurve
+
+        return SpectralCurve(mixture, system.matrix)
+    from csbench.theory.quantized import QuantizedCurve  # its splines are slow to import
+
+    return QuantizedCurve(mixture, system.channel, system.prior.marginal.power)
