@@ -5,7 +5,7 @@ BASE ?= main
 BENCH ?= .
 COMMITS ?= main^!
 
-.PHONY: demo test check bench bench-once regress history reports
+.PHONY: demo test check bench bench-wide bench-once regress history reports
 
 demo: $(VENV)/.run
 	$(BIN)/csbench run quick
@@ -20,8 +20,13 @@ check: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 
 # The two variables slow the peers' BLAS where a system sets them.
+TIMED = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
+
 bench: $(VENV)/.peers
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.peers $(JOBS)
+	$(TIMED) benchmarks.peers $(JOBS)
+
+bench-wide: $(VENV)/.peers
+	$(TIMED) benchmarks.wide $(JOBS)
 
 bench-once: $(VENV)/.dev
 	$(BIN)/asv machine --yes >/dev/null
@@ -35,7 +40,7 @@ history: $(VENV)/.dev
 	$(BIN)/asv run --skip-existing-successful --bench '$(BENCH)' '$(COMMITS)'
 	$(BIN)/asv publish
 
-reports: $(VENV)/.run
+reports: $(VENV)/.dev
 	$(BIN)/python reports/rebuild.py
 
 $(BIN)/python:

@@ -4,12 +4,10 @@ Run `python -m benchmarks.peers` for all jobs, or name some. Contenders take tur
 median, and every answer is checked, so a ratio is always at equal accuracy.
 """
 
-import statistics
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,15 +18,13 @@ from msgspec import structs
 
 import csbench as cs
 from benchmarks import baselines
+from benchmarks.racing import SPARSE, decibels, draw, duration, hardware, race, repeated
 from csbench.algorithms.registry import find
 from csbench.kernels.arrays import Array
 from csbench.model.instances import Trial
-from csbench.runner.provenance import machine
 from csbench.runner.store import Store
 
-SPARSE = cs.BernoulliGaussian(0.1)
 INSTANCES = {"A": (0.23, 50), "B": (0.5, 30)}
-_REST_SECONDS = 0.3  # for the last contender's idle threads to stop spinning
 
 
 @dataclass(frozen=True)
@@ -45,65 +41,28 @@ class Line:
             self.peer_seconds / self.seconds,
             f"{self.target:g}x" if self.target else "-",
         )
-        cells = self.job, _time(self.seconds), self.peer, _time(self.peer_seconds)
+        cells = self.job, duration(self.seconds), self.peer, duration(self.peer_seconds)
         return f"| {' | '.join(cells)} | **{ratio:.1f}x** | {target} | {self.accuracy} |"
-
-
-def _time(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
-
-
-def race(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> tuple[dict, dict]:
-    """Each contender's median seconds and its answer. csbench, the first, is warmed up."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    answers = {"csbench": contenders["csbench"]()}
-    for _ in range(rounds):
-        for name, contender in contenders.items():
-            time.sleep(_REST_SECONDS)
-            start = time.perf_counter()
-            answers[name] = contender()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(each) for name, each in times.items()}, answers
-
-
-def repeated(count: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    for _ in range(count):
-        answer = function(*arguments)
-    return answer
-
-
-def draw(n: int, rate: float, gamma_db: float, prior: Any = SPARSE) -> tuple[cs.Problem, Array]:
-    instance = cs.Experiment(
-        n=n, rate=rate, gamma_db=gamma_db, prior=prior, algorithms=[]
-    ).instance()
-    return instance.problem, instance.x
-
-
-def decibels(estimate: Array, x: Array) -> float:
-    return 10 * np.log10(np.mean((estimate - x) ** 2))
 
 
 def gamp() -> Iterator[Line]:
     """Both sides start from a float32 matrix, so csbench's time includes packing it."""
-    cases = [(f"instance {name}", 10_000, *point, 1) for name, point in INSTANCES.items()]
-    cases += [("N = 2,000, rate 0.35, 40 dB", 2000, 0.35, 40, 20), ("N = 200", 200, 0.35, 40, 200)]
-    for name, n, rate, gamma_db, repeats in cases:
-        problem, x = draw(n, rate, gamma_db)
+    for name, point in INSTANCES.items():
+        problem, x = draw(10_000, *point)
         problem = replace(problem, A=problem.A.astype(np.float32))
         arguments = problem.A, problem.y, problem.noise_var, 0.1
         seconds, answers = race(
             {
-                "csbench": partial(repeated, repeats, cs.solve, "gamp", problem),
-                "numpy": partial(repeated, repeats, baselines.numpy_gamp, *arguments),
+                "csbench": partial(cs.solve, "gamp", problem),
+                "numpy": partial(baselines.numpy_gamp, *arguments),
             },
             rounds=9,
         )
         ours, (theirs, iterations) = answers.values()
         accuracy = f"{decibels(ours.x, x):.2f} and {decibels(theirs, x):.2f} dB, "
         accuracy += f"{ours.iterations} and {iterations} iterations"
-        times = seconds["csbench"] / repeats, "NumPy float32", seconds["numpy"] / repeats
-        yield Line(f"GAMP, {name}", *times, 2 if name == "instance A" else None, accuracy)
+        times = seconds["csbench"], "NumPy float32", seconds["numpy"]
+        yield Line(f"GAMP, instance {name}", *times, 2 if name == "A" else None, accuracy)
 
 
 def grid() -> Iterator[Line]:
@@ -129,6 +88,52 @@ def grid() -> Iterator[Line]:
     accuracy = "{:+.3f} dB on average, {:,} and {:,} iterations".format(apart, *iterations)
     job = "GAMP, a trial of the 117-cell grid"
     yield Line(job, seconds["csbench"], "NumPy float32", seconds["numpy"], 8, accuracy)
+
+
+def million() -> Iterator[Line]:
+    """Drawing the lazy matrix is part of the solve, so each round starts a new one."""
+    small, _ = draw(10_000, *INSTANCES["A"])
+    arguments = small.A.astype(np.float32), small.y, small.noise_var, 0.1
+
+    def solve() -> float:
+        problem, x = draw(1_000_000, *INSTANCES["A"], matrix="gaussian-lazy")
+        return decibels(cs.solve("gamp", problem).x, x)
+
+    seconds, answers = race(
+        {"csbench": solve, "numpy": partial(repeated, 15, baselines.numpy_gamp, *arguments)}, 5
+    )
+    predicted = 10 * np.log10(cs.replica(SPARSE, 0.23, small.noise_var).bp_mse)
+    times = seconds["csbench"], "15 NumPy solves of A", seconds["numpy"]
+    accuracy = f"{answers['csbench']:.2f} dB, and {predicted:.2f} predicted"
+    yield Line("GAMP like A, at N = 1,000,000", *times, 1, accuracy)
+
+
+def vamp() -> Iterator[Line]:
+    problem, x = draw(10_000, *INSTANCES["A"])
+    seconds, answers = race(
+        {
+            "csbench": lambda: cs.solve("vamp", problem).x,
+            "numpy": lambda: baselines.numpy_vamp(problem)[0],
+        },
+        rounds=3,
+    )
+    accuracy = "{:.2f} and {:.2f} dB".format(*(decibels(each, x) for each in answers.values()))
+    times = seconds["csbench"], "NumPy with an SVD", seconds["numpy"]
+    yield Line("VAMP, instance A", *times, 2, accuracy)
+
+
+def blind() -> Iterator[Line]:
+    """An iteration's time is the slope between 10 and 40 of them, which leaves the set-up out."""
+    problem, _ = draw(10_000, *INSTANCES["A"])
+    contenders = {
+        (name, count): partial(cs.solve, name, problem, tol=1e-30, max_iter=count)
+        for name in ("em-gamp", "gamp")
+        for count in (10, 40)
+    }
+    seconds, _ = race({"csbench": contenders["em-gamp", 10], **contenders}, rounds=15)
+    own, told = ((seconds[name, 40] - seconds[name, 10]) / 30 for name in ("em-gamp", "gamp"))
+    accuracy = f"costs {own / told:.2f} of gamp's"
+    yield Line("An em-gamp iteration, instance A", own, "1.3 of gamp's", 1.3 * told, 1, accuracy)
 
 
 def _duality_gap(problem: cs.Problem, x: Array, penalty: float) -> float:
@@ -171,7 +176,7 @@ def lasso() -> Iterator[Line]:
         seconds, answers = race(contenders, rounds=3)
         best = min(peers, key=seconds.get)
         gaps = (_duality_gap(problem, answers[who], penalty) for who in ("csbench", best))
-        others = ", ".join(f"{peer} {_time(seconds[peer])}" for peer in peers if peer != best)
+        others = ", ".join(f"{peer} {duration(seconds[peer])}" for peer in peers if peer != best)
         accuracy = "gaps {:.0e} and {:.0e}; {}".format(*gaps, others)
         job = f"LASSO to a gap of 1e-6, instance {name}"
         yield Line(job, seconds["csbench"], best, seconds[best], 3, accuracy)
@@ -265,15 +270,16 @@ def store() -> Iterator[Line]:
         yield Line(f"{job} a million rows", *times, None, "1x is linear growth")
 
 
-JOBS = {job.__name__: job for job in (gamp, grid, lasso, theory, exact, harness, store)}
+JOBS = {
+    job.__name__: job
+    for job in (gamp, grid, million, vamp, blind, lasso, theory, exact, harness, store)
+}
 
 
 def main(names: list[str]) -> None:
     if wrong := set(names) - set(JOBS):
         sys.exit(f"Unknown job {wrong.pop()!r}. Choose from: {', '.join(JOBS)}.")
-    found = machine()
-    versions = ", ".join(f"{name} {version}" for name, version in found["versions"].items())
-    print(f"{found['cpu']}, {found['cores']} cores; {'; '.join(found['blas'])}; {versions}\n")
+    print(hardware(), end="\n\n")
     print("| job | csbench | peer | its time | ratio | target | accuracy: csbench and peer |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
     for name in names or JOBS:

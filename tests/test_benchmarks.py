@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from support import SPARSE, draw, error_db
 
 import csbench as cs
-from benchmarks import baselines
+from benchmarks import baselines, wide
 
 
 def test_numpy_gamp():
@@ -27,3 +27,17 @@ def test_cholesky_per_pattern():
     problem, _ = draw(60, 0.5, 10, cs.KBlockSparse(6, 3, 1e-3))
     theirs = baselines.cholesky_per_pattern(problem.A, problem.y, problem.noise_var, problem.prior)
     assert_allclose(theirs, cs.solve("exact-mmse", problem).x, atol=1e-10)
+
+
+@pytest.mark.parametrize("case", wide.CASES, ids=lambda case: f"{case.algorithm} {case.title}")
+def test_each_wide_baseline_is_as_accurate(case):
+    problem, x = draw(1000, 0.4, 40, **{"prior": wide.SPARSER} | case.keys)
+    ours = error_db(cs.solve(case.algorithm, problem), x)
+    for rival in case.rivals(problem).values():
+        assert error_db(cs.Estimate(rival()), x) == pytest.approx(ours, abs=0.3)
+
+
+def test_theory_baselines():
+    point = SPARSE, 0.3, 1e-3
+    assert baselines.quad_bp_mse(0.1, *point[1:]) == pytest.approx(cs.replica(*point).bp_mse)
+    assert baselines.scipy_lasso_mse(*point) == pytest.approx(cs.lasso_prediction(*point).mse)

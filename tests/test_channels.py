@@ -108,4 +108,4 @@ def test_where_no_theory_applies_there_is_no_bound():
         cs.replica(SPARSE, 0.5, 1e-3, "dct", "sign")
     report = cs.Report(run(experiment("gamp", matrix=["gaussian", "dct"], channel="sign")))
     assert report.reference == "the genie" and "so there is no bound" in " ".join(report.notes)
-    assert {board["reference"].iloc[0] for board in report.parts["setting"].values()} == {"genie"}
+    assert list(report.parts["setting"]) == ["gaussian (to the replica MMSE)", "dct"]

@@ -1,5 +1,7 @@
 """Experiment files, and the instances that they stand for."""
 
+import tomllib
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -25,7 +27,9 @@ def test_regions_is_the_papers_grid():
 
 @pytest.mark.parametrize("name", built_in_experiments())
 def test_built_in_experiments_resolve(name):
-    assert len(solvers_of(cs.Experiment.load(name))) >= 3
+    assert len(solvers_of(cs.Experiment.load(name))) == len(
+        tomllib.loads(built_in_experiments()[name].read_text())["algorithms"]
+    )
 
 
 def test_three_ways_to_state_the_noise_are_one_cell():
@@ -102,7 +106,7 @@ def test_a_file_typed_loosely_means_the_same(write):
         ("n = 100", "n = 0", "n must be"),
         ("n = 100", "n = 10_000_000", "too large for memory"),
         ("n = 100", "n = 100\nsnr_db = 3", "gamma_db and snr_db"),
-        ("n = 100", 'n = 100\nchannel = "sign"', "channel"),
+        ("n = 100", 'n = 100\nchannel = "sine"', "channel"),
         ("n = 100", 'n = 100\nmatrix = "gausian"', "Did you mean 'gaussian'"),
         ("n = 100", "n == 100", "line 2"),
         ("[0.5, 0.7]", "0.001", "0 rows"),

@@ -125,3 +125,11 @@ def test_without_pywavelets(monkeypatch):
     monkeypatch.setitem(sys.modules, "pywt", None)
     with pytest.raises(cs.InputError, match="pip install PyWavelets"):
         Ecg().vectors(None)
+
+
+def test_a_users_own_algorithm_may_take_the_name_of_an_adapter(monkeypatch):
+    monkeypatch.setattr("csbench.algorithms.registry._registered", {})
+    cs.register("vamp")(lambda problem: np.ones(problem.n))
+    assert cs.solve("vamp", draw()[0]).x.all()
+    results = run(experiment("vamp"))
+    assert (results["mse"] > 0.5).all() and "not the built-in" in cs.Report(results).markdown()

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numba
 import numpy as np
@@ -14,7 +15,7 @@ from scipy import linalg
 from support import draw
 
 import csbench as cs
-from csbench.algorithms.products import products_of
+from csbench.algorithms.products import products_of, stored
 from csbench.kernels import elimination, whiten
 from csbench.kernels.dense import reproducible_product
 from csbench.kernels.exponential import exp
@@ -28,11 +29,13 @@ def test_exp_matches_numpy():
     assert not apply(np.array([-701.0, -1e300, -np.inf])).any()
 
 
-def sweep_once(A, rows, x, y):
+def sweep_once(A, rows, x, y, packed=True):
     problems = [cs.Problem(A[:m], measured[:m]) for m, measured in zip(rows, y, strict=True)]
     products = products_of(problems)
     z, back = np.zeros_like(products.y), np.zeros_like(x)
-    products.sweeper().sweep(x, z, products.tallest_first, back, np.full((len(x), 1), np.inf))
+    with mock.patch.object(stored, "_WORTH_PACKING", 0 if packed else np.inf):
+        sweeper = products.sweeper()
+    sweeper.sweep(x, z, products.tallest_first, back, np.full((len(x), 1), np.inf))
     return products, z, back
 
 
@@ -44,6 +47,7 @@ def test_sweep_and_exact_passes_match_numpy(m, n, count, dtype):
     rows, x = rng.integers(1, m + 1, count), rng.standard_normal((count, n)) / scales
     y = rng.standard_normal((count, m))
     products, z, back = sweep_once(A, rows, x, y)
+    _, exact_z, exact_back = sweep_once(A, rows, x, y, packed=False)
     for k, height in enumerate(rows):
         own = A[:height].astype(float)
         residual = y[k, :height] - own @ x[k]
@@ -53,6 +57,9 @@ def test_sweep_and_exact_passes_match_numpy(m, n, count, dtype):
         assert_allclose(back[k] / scales, z[k, :height] @ own / scales, atol=5e-3 * size)
         exact, gradient = products.residual_and_gradient(k, x[k])
         assert_allclose(exact, residual, atol=1e-11)
+        assert_allclose(exact_z[k, :height], residual, atol=1e-11)
+        assert_allclose(exact_back[k] / scales, gradient / scales, atol=1e-10)
+        assert_allclose(products.mean_energy[products.height[k]], np.sum(own.sum(0) ** 2) / height)
         assert_allclose(gradient / scales, residual @ own / scales, atol=1e-10)
         assert_allclose(products.energy[products.height[k]], (own**2).sum(axis=0), rtol=1e-12)
 

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from support import SPARSE, db, draw, error_db, experiment, run
+from support import SPARSE, db, draw, error_db, experiment, run, stored_rows
 
 import csbench as cs
 from benchmarks.baselines import numpy_gamp
-from csbench.kernels.combine import add_combination, project
+from csbench.kernels.combine import add_and_project, add_combination, project
 from csbench.model import lazy
 
 LAZY = "gaussian-lazy"
@@ -27,7 +27,9 @@ def test_the_kernel_matches_numpy(count, length, dtype):
     vector = rng.standard_normal(length)
     moved = vector + weights @ rows
     assert_allclose(project(rows, vector), rows @ vector, atol=1e-9)
-    assert_allclose(project(rows, vector.copy(), weights), rows @ moved, rtol=1e-9, atol=1e-9)
+    assert_allclose(
+        add_and_project(rows, weights, vector.copy(), moved), rows @ moved, rtol=1e-9, atol=1e-9
+    )
     add_combination(rows, weights, vector)
     assert_allclose(vector, moved, atol=1e-12)
 
@@ -71,8 +73,8 @@ def test_it_cannot_be_told_from_the_stored_matrix_but_a_wrong_one_can(monkeypatc
 
     resolve = lazy._Side.resolve
 
-    def forgetful(side, vector):  # of what the other side's products have fixed
-        coordinates, along_noise = resolve(side, vector)
+    def forgetful(side, *vector):  # of what the other side's products have fixed
+        coordinates, along_noise = resolve(side, *vector)
         return coordinates, along_noise * (side.length < 150)
 
     monkeypatch.setattr(lazy._Side, "resolve", forgetful)
@@ -106,6 +108,7 @@ def test_all_share_x_and_y_and_each_continues_the_matrix_by_itself():
     "use",
     [
         *(np.asarray, abs, lambda A: A[:, :3], lambda A: A.T[0], lambda A: A**2),
+        *(np.square, lambda A: A * A, lambda A: np.ones((4, 6)) + A),
         *(lambda A: A.copy(), lambda A: A @ A.T + np.eye(4), lambda A: np.linalg.svd(A)),
     ],
 )
@@ -114,16 +117,25 @@ def test_asking_for_entries_is_a_skip(use):
         use(operator(4, 6))
 
 
+def test_numpy_can_stand_on_the_left():
+    A, z = operator(4, 6), np.arange(4.0)
+    assert_allclose(z @ A, A.T @ z)
+    assert_allclose(z @ (np.float64(2) * A), 2 * (np.eye(4) @ A).T @ z)
+
+
 def test_a_run_counts_products_and_says_when_a_budget_is_spent(tmp_path):
     def greedy(problem):
         for x in np.random.default_rng(0).standard_normal((500, problem.n)):
             problem.A @ x
+        return x
 
     def counted(problem):
         return problem.A.T @ (problem.A @ (problem.A.T @ problem.y))
 
-    matrix = [{"name": LAZY, "max_products": 50}, {"name": LAZY, "memory_gb": 3e-5}]
-    results = run(experiment([greedy, counted, "vamp"], matrix=matrix), tmp_path)
+    def with_budget(**budget):
+        return run(experiment([greedy, counted, "vamp"], matrix={"name": LAZY, **budget}), tmp_path)
+
+    results = with_budget(max_products=50)
     assert len(cs.load(tmp_path)) == len(results)
     by_name = results.groupby("algorithm")
     assert by_name["status"].agg(set).to_dict() == {
@@ -131,8 +143,14 @@ def test_a_run_counts_products_and_says_when_a_budget_is_spent(tmp_path):
         "counted": {"ok"},
         "vamp": {"skipped"},
     }
-    products, memory = by_name.get_group("greedy").groupby("setting")["message"].first()
-    assert "50 products" in products and "memory_gb" in memory
+    assert "50 products" in results["message"][0]
+    assert "memory_gb" in with_budget(memory_gb=3e-5)["message"][0]
+    enough = with_budget()
+    assert enough["products"][0] == 500 and stored_rows(tmp_path) == 12 + 4 + 4
+    (change,) = cs.compare(
+        enough, enough.assign(products=enough["products"] * [*[1] * 4, *[2] * 8], seconds=9.0)
+    ).regressions[:1]
+    assert (change.algorithm, change.measure) == ("counted", "products")
     report = cs.Report(results)
     row = report.leaderboard.set_index("algorithm").loc["counted"]
     assert row["products"] == 3 and report.leaderboard["seconds"].isna().all()

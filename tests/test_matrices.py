@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -159,3 +160,32 @@ def test_no_algorithm_returns_nan(matrix, channel):
 def test_bad_input_names_its_cause(keys, cause):
     with pytest.raises(cs.InputError, match=cause):
         experiment("gamp", **keys)
+
+
+@pytest.mark.parametrize("name", ["gamp", "em-gamp"])
+def test_centring_does_not_lose_a_constant_column(name):
+    problem, x = draw()
+    A = np.column_stack([np.ones(200), problem.A])
+    estimate = cs.solve(name, cs.Problem(A, problem.y + 2, problem.noise_var, SPARSE))
+    assert estimate.x[0] == pytest.approx(2, abs=0.01)
+    assert db(np.mean((estimate.x[1:] - x) ** 2)) < -40
+
+
+def test_a_mean_leaves_the_default_penalty_alone():
+    plain, shifted = (draw(matrix=matrix)[0] for matrix in ("gaussian", "shifted"))
+    problems = plain, shifted, replace(shifted, A=aslinearoperator(shifted.A))
+    penalties = [cs.solve("lasso", each, max_iter=1).details["penalty"] for each in problems]
+    assert_allclose(penalties, penalties[0], rtol=0.03)
+
+
+def test_with_a_mean_and_bins_gamp_uses_the_linear_model():
+    problem, x = draw(matrix="shifted", channel={"name": "quantized", "bits": 10})
+    estimate = cs.solve("gamp", problem)
+    assert estimate.converged and error_db(estimate, x) < -40
+
+
+@pytest.mark.parametrize("matrix", ["gaussian", conditioned(1e4)], ids=str)
+def test_a_large_linear_estimate_is_exact_whichever_way_it_is_found(matrix):
+    problem, _ = draw(6000, 0.1, matrix=matrix)
+    exact = naive.gaussian_posterior_mean(problem.A, problem.y, 1e-4, np.zeros(6000), 0.1)
+    assert_allclose(cs.solve("lmmse", problem).x, exact, atol=1e-10)

@@ -9,6 +9,7 @@ from support import BINARY, SMALL_TOML, SPARSE, experiment, run, synthetic
 
 import csbench as cs
 from csbench.report import bound_curves, tables
+from csbench.theory.system import System
 
 SCATTER = np.random.default_rng(0).lognormal(0, 0.2, (3, 10))
 AWKWARD = ["<b>x</b>", "</script>", "=1+1", "a|b", "a_b%", "\\end{tabular}$"]
@@ -138,7 +139,9 @@ def test_its_size_does_not_grow_with_the_trials(tmp_path):
 
 
 def test_a_jump_is_drawn_upright_at_its_threshold():
-    curves = bound_curves.curves(SPARSE, 1, 0.12, 0.25, lambda line, x: (x, 1e-6))
+    curves = bound_curves.curves(
+        System.of(SPARSE), False, [0], 0.12, 0.25, lambda line, x: (x, 1e-6)
+    )
     edges = cs.thresholds(SPARSE, 1e-6)
     for name, edge in (("MMSE", edges.low_noise), ("BP prediction", edges.bp)):
         x, mse_db = curves.loc[curves["curve"] == name, ["x", "mse_db"]].to_numpy().T

@@ -1,9 +1,10 @@
 """Experiments that list several matrices or channels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from support import SMALL_TOML, SPARSE, experiment, run, stored_rows
+from support import DATA, SMALL_TOML, SPARSE, experiment, run, stored_rows
 
 import csbench as cs
 
@@ -41,12 +42,13 @@ def test_each_setting_has_its_own_bound_and_leaderboard():
 
 def test_a_failure_can_be_repeated_in_its_setting(cli, write):
     write(
-        "own.py", "def own(problem):\n    return None if problem.bins is not None else problem.A[0]"
+        "picky.py",
+        "def picky(problem):\n    return None if problem.bins is not None else problem.A[0]",
     )
-    write("e.toml", SMALL_TOML + 'channel = ["gaussian", "sign"]\nalgorithms = ["own.py:own"]')
+    write("e.toml", SMALL_TOML + 'channel = ["gaussian", "sign"]\nalgorithms = ["picky.py:picky"]')
     assert cli("run", "e.toml", "--no-report", "--workers", 1)[0] == 1
     assert "--setting=sign" in cli("failures", "runs/e")[1]
-    assert [cli("debug", "e.toml", "own", "--setting", s)[0] for s in ("gaussian", "sign")] == [
+    assert [cli("debug", "e.toml", "picky", "--setting", s)[0] for s in ("gaussian", "sign")] == [
         0,
         1,
     ]
@@ -69,3 +71,15 @@ def test_the_bound_command_takes_a_matrix_and_a_channel(cli):
     assert "-14.89 dB" in cli(*point, "--channel", "sign", "--target-db", -20)[1]
     status, _, error = cli(*point, "--channel", "sign", "--matrix", "dct")
     assert status == 2 and "No theory" in error
+
+
+def test_results_survive_a_trip_through_csv(tmp_path):
+    (results := run(experiment("lmmse"))).to_csv(tmp_path / "results.csv")
+    again = cs.Report(pd.read_csv(tmp_path / "results.csv"))
+    assert again.figures and again.headline == cs.Report(results).headline
+
+
+def test_a_format_1_run_merges_with_one_of_more_settings(tmp_path):
+    more = experiment({"name": "lmmse", "label": "new"}, matrix=["gaussian", "dct"])
+    old, new = DATA / "run-format-1", run(more, tmp_path)
+    assert len(cs.load(old, tmp_path)) == len(cs.load(old)) + len(new)

@@ -31,7 +31,7 @@ def soft_threshold(n):
 def denoise_entries(n, prior=SPARSE):
     arrays = np.full((4, 1, 20 * n), 100.0)
     arrays[0] = prior.sample(20 * n, np.random.default_rng(0))
-    return lambda: prior.denoise_into(*arrays)
+    return prior.denoiser(*arrays)
 
 
 def denoise_blocks(n):

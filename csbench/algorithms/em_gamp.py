@@ -5,15 +5,17 @@ of their own. One EM step follows each iteration, as in Vila and Schniter's EM-G
 what the residual shows beyond the posterior variance, which is EM's fixed point for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from csbench.algorithms import gamp_solver
-from csbench.algorithms.gamp_solver import Beliefs, Denoiser
+from csbench.algorithms.gamp_solver import Beliefs
 from csbench.algorithms.products.base import Products
 from csbench.algorithms.registry import Estimate, register
+from csbench.kernels.arrays import Array
 from csbench.model.learning import LearnedMixture
 from csbench.model.problem import Problem
 
@@ -31,7 +33,7 @@ def em_gamp(problem: Problem, *, tol: float = 1e-4, max_iter: int | None = None)
     learned: list[LearnedMixture] = []
 
     def beliefs(own: Sequence[Problem], products: Products) -> Beliefs:
-        power = np.mean(own[0].y ** 2) / (products.row_energy()[0] or 1)
+        power = np.mean(own[0].y ** 2) / (products.row_energy[0] or 1)
         active = min(0.4 * problem.m / problem.n, _MOST_ACTIVE)
         weights, means, variances = _SHAPE
         scale = power / (active * weights @ (means**2 + variances))
@@ -41,9 +43,9 @@ def em_gamp(problem: Problem, *, tol: float = 1e-4, max_iter: int | None = None)
             [0, *(scale * variances)],
         )
 
-        def denoiser() -> Denoiser:
+        def denoiser(*arrays: Array) -> Callable[[], None]:
             learned.append(LearnedMixture(*map(np.array, start)))
-            return learned[-1].denoise_into
+            return partial(learned[-1].denoise_into, *arrays)
 
         return Beliefs(0.0, power, denoiser, None)
 

@@ -18,12 +18,11 @@ def gamp(
     It has converged when the mean squared step is under `tol` times the posterior variance.
     """
     prior = required(problems, "prior", "gamp needs")[0]
-    noise = "noise_var" if problems[0].bins is None else "analog_noise_var"
-    required(problems, noise, "gamp needs")
 
     def beliefs(own: Sequence[Problem], _: Products) -> Beliefs:
-        noise_vars = [getattr(problem, noise) for problem in own]
+        noise = "noise_var" if own[0].bins is None else "analog_noise_var"
+        noise_vars = required(own, noise, "gamp needs")
         marginal = prior.marginal
-        return Beliefs(marginal.mean, marginal.variance, lambda: prior.denoise_into, noise_vars)
+        return Beliefs(marginal.mean, marginal.variance, prior.denoiser, noise_vars)
 
     return gamp_solver.solve(problems, beliefs, tol, max_iter)

@@ -1,5 +1,6 @@
 """The loop that `gamp` and `em-gamp` share. The update rules are in `kernels.gamp`."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from csbench.algorithms.products import products_of
-from csbench.algorithms.products.base import BACKWARD, FORWARD, Products
+from csbench.algorithms.products.base import BACKWARD, FORWARD, Products, back_project
 from csbench.algorithms.registry import Estimate
 from csbench.errors import positive, whole_number
 from csbench.kernels import gamp as rules
@@ -21,99 +22,111 @@ _HEAVY_DAMPING = 0.3
 _MOST_RESTARTS = 3
 _MAX_ITER = 1000
 _MAX_ITER_PER_STRIP = 80
-_UNSEEN = [rules.LEAST_MISFIT, rules.STEP, rules.REFERENCE_STEP, rules.REFERENCE_LOG_V]
-
-Denoiser = Callable[[Array, Array, Array, Array], None]
 
 
 @dataclass(frozen=True)
 class Beliefs:
-    """An entry's mean and variance, and a source of denoisers: each restart takes a new one."""
+    """An entry's mean and variance, and a `Prior.denoiser`, which each restart calls again."""
 
     mean: float
     variance: float
-    denoiser: Callable[[], Denoiser]
+    denoiser: Callable[[Array, Array, Array, Array], Callable[[], None]]
     noise_vars: Sequence[float] | None
     """None has the noise learned."""
 
 
-def without_mean(problem: Problem) -> Problem:
-    """The problem with its mean row taken from every row, which gives up one measurement."""
-    A, y = problem.A, problem.y - problem.y.mean()
-    if isinstance(A, np.ndarray):
-        require_memory(A.nbytes, "A centred copy of the matrix")
-        centred: Any = read_only(A - A.mean(axis=0, dtype=float).astype(A.dtype))
-    else:
-        from csbench.model.operators import Operator
-
-        def centre(z: Array) -> Array:
-            return z - z.mean()
-
-        centred = Operator(A.shape, lambda x: centre(A @ x), lambda z: A.T @ centre(z))
-    return Problem.trusted(**vars(problem) | {"A": centred, "y": y})
+BeliefsOf = Callable[[Sequence[Problem], Products], Beliefs]
 
 
 def solve(
-    problems: Sequence[Problem],
-    beliefs: Callable[[Sequence[Problem], Products], Beliefs],
-    tol: float,
-    max_iter: int | None,
+    problems: Sequence[Problem], beliefs: BeliefsOf, tol: float, max_iter: int | None
 ) -> list[Estimate]:
     tol = positive("tol", tol)
     max_iter = None if max_iter is None else whole_number("max_iter", max_iter)
     products = products_of(problems)
-    if problems[0].bins is not None or not products.has_mean().any():
-        return _Iteration(problems, products, beliefs(problems, products)).run(tol, max_iter)
+    if not any(products.has_mean):
+        return _Iteration(problems, products, beliefs).run(tol, max_iter)
     del products
-    estimates = []
-    for centred in ([without_mean(problem)] for problem in problems):
-        products = products_of(centred)
-        estimates += _Iteration(centred, products, beliefs(centred, products)).run(tol, max_iter)
-    return estimates
+    return [_solve_centred(problem, beliefs, tol, max_iter) for problem in problems]
+
+
+def _solve_centred(
+    problem: Problem, beliefs: BeliefsOf, tol: float, max_iter: int | None
+) -> Estimate:
+    """A mean makes GAMP diverge. So the mean row is taken from every row, and heard at the end.
+
+    Bins cannot be centred, so they give way to their linear model.
+    """
+    A, mean_y = problem.A, problem.y.mean()
+    if isinstance(A, np.ndarray):
+        require_memory(A.nbytes, "A centred copy of the matrix")
+        mean_row = A.mean(axis=0, dtype=float)
+        centred: Any = read_only(A - mean_row.astype(A.dtype))
+    else:
+        from csbench.model.operators import Operator
+
+        mean_row = back_project(A, np.full(problem.m, 1 / problem.m))
+        centred = Operator(
+            A.shape, lambda x: A @ x - (mean_row * x).sum(), lambda z: A.T @ (z - z.mean())
+        )
+    own = [Problem.trusted(A=centred, y=problem.y - mean_y, noise_var=problem.noise_var)]
+    iteration = _Iteration(own, products_of(own), beliefs)
+    (estimate,) = iteration.run(tol, max_iter)
+    if not estimate.converged:
+        return estimate
+    noise_var = max(iteration.states[0, [rules.NOISE_VAR, rules.FLOOR]]) / problem.m
+    pull, missed = iteration.work_space[-1, 0] * mean_row, mean_y - (mean_row * estimate.x).sum()
+    return replace(estimate, x=estimate.x + pull * missed / ((pull * mean_row).sum() + noise_var))
 
 
 class _Iteration:
-    def __init__(self, problems: Sequence[Problem], products: Products, beliefs: Beliefs) -> None:
-        self.problems, self.products, self.beliefs = problems, products, beliefs
+    def __init__(self, problems: Sequence[Problem], products: Products, beliefs: BeliefsOf) -> None:
+        self.problems, self.products, self.beliefs = problems, products, beliefs(problems, products)
         self.strips, self.energy, self.sweeper = products.strips()
-        count, n = len(problems), products.n
-        row_energy, y_power = products.row_energy(), np.square(products.y).sum(axis=1)
-        y_power /= products.rows
-
-        start = self.start = np.zeros((count, rules.STATE_SIZE))
-        start[:, rules.ROWS], start[:, rules.ENERGY_ROW] = products.rows, products.height
-        start[:, rules.LEARNS_NOISE] = beliefs.noise_vars is None
-        start[:, rules.NOISE_VAR] = beliefs.noise_vars or 0
-        expected = (beliefs.variance + beliefs.mean**2) * row_energy + start[:, rules.NOISE_VAR]
-        start[:, rules.START_LEVEL] = np.maximum(expected, y_power)
-        self.first_v = beliefs.variance * row_energy
-        start[:, rules.FLOOR] = np.maximum(_RESOLUTION * (self.first_v + y_power), 1e-200)
-        start[:, rules.DAMPING], start[:, _UNSEEN] = 1, np.inf
-
-        self.states, self.levels = start.copy(), np.ones((count, len(self.strips), 3))
-        self.levels[..., rules.V], self.levels[..., rules.PRECISION] = self.first_v[:, None], 0
-        self.allowance = np.full((count, len(self.strips)), np.inf)
-        self.x, self.vectors = np.full((count, n), beliefs.mean), np.zeros((count, 4, n))
+        count, strips = len(problems), len(self.strips)
+        self.states, self.levels = np.empty((count, rules.STATE_SIZE)), np.empty((count, strips, 3))
+        self.allowance = np.empty((count, strips))
+        self.x, self.vectors = np.empty((count, products.n)), np.zeros((count, 4, products.n))
         self.z, self.s = np.zeros((2, *products.y.shape))
-        self.outcomes, self.restarts = np.zeros((2, count), np.int64)
+        self.work_space = np.empty((4, count, products.n))
+        self.outcomes, self.restarts = np.zeros(count, np.int64), [0] * count
+        for k in range(count):
+            self._start(k, least_misfit=math.inf, iterations=0)
+
+    def _start(self, k: int, least_misfit: float, iterations: float) -> None:
+        beliefs, products, problem = self.beliefs, self.products, self.problems[k]
+        noise_var = 0.0 if beliefs.noise_vars is None else beliefs.noise_vars[k]
+        y_power, v = float(np.square(problem.y).sum()) / problem.m, beliefs.variance
+        expected = (v + beliefs.mean**2) * products.row_energy[k] + noise_var
+        v *= products.row_energy[k]
+        self.states[k] = rules.first_state(
+            rows=problem.m,
+            energy_row=products.height[k],
+            noise_var=None if beliefs.noise_vars is None else noise_var,
+            floor=max(_RESOLUTION * (v + y_power), 1e-200),
+            level=max(expected, y_power),
+            damping=_RESTART_DAMPING ** self.restarts[k],
+            iterations=iterations,
+            least_misfit=least_misfit,
+        )
+        self.levels[k], self.x[k] = (v, 1, 0), beliefs.mean
+        self.allowance[k] = 0 if self.restarts[k] else math.inf
 
     def run(self, tol: float, max_iter: int | None) -> list[Estimate]:
         states, outcomes, live = self.states, self.outcomes, self.products.tallest_first
         max_iter = max_iter or max(_MAX_ITER, _MAX_ITER_PER_STRIP * len(self.strips))
         back = np.empty((len(states), self.energy.shape[1]))
-        work_space = np.empty((4, *self.x.shape))
         while live.size and (left := max_iter - int(states[live[0], rules.ITERATIONS])):
-            self._until_one_ends(live, back, work_space[:, : live.size], tol, left)
-            for k in live[outcomes[live] == rules.DIVERGED]:
-                self._restart(k)
+            self._until_one_ends(live, back, tol, left)
+            for k in live.tolist():
+                if outcomes[k] == rules.DIVERGED and self.restarts[k] < _MOST_RESTARTS:
+                    self._restart(k)
             live = live[outcomes[live] == rules.RUNNING]
         return [self._estimate(k) for k in range(len(states))]
 
-    def _until_one_ends(
-        self, live: Array, back: Array, work_space: Array, tol: float, most: int
-    ) -> None:
+    def _until_one_ends(self, live: Array, back: Array, tol: float, most: int) -> None:
         x, z, allowance, outcomes = self.x, self.z, self.allowance, self.outcomes
-        r, snr, mean, variance = work_space
+        r, snr, mean, variance = self.work_space[:, : live.size]
         shared = (
             live,
             self.states,
@@ -125,16 +138,16 @@ class _Iteration:
             z,
             self.s,
         )
-        work, ended = 0.002 * x.shape[1] * (live.size - 1), len(x) - live.size
+        work, before_any_ends = 0.002 * x.shape[1] * (live.size - 1), outcomes.tobytes()
         before, after = rules.before_denoising.sized(work), rules.after_denoising.sized(work)
-        denoise = self.beliefs.denoiser()
+        denoise = self.beliefs.denoiser(r, snr, mean, variance)
         sweep = self.sweeper.sweep if self.problems[0].bins is None else self._sweep_through_bins
         for _ in range(most):
             sweep(x, z, live, back, allowance)
             before(*shared, back, r, snr)
-            denoise(r, snr, mean, variance)
+            denoise()
             after(*shared, mean, variance, tol, allowance, outcomes)
-            if np.count_nonzero(outcomes) > ended:
+            if outcomes.tobytes() != before_any_ends:
                 return
 
     def _sweep_through_bins(
@@ -159,26 +172,20 @@ class _Iteration:
         self.sweeper.sweep(x, z, live, back, allowance, BACKWARD)
 
     def _restart(self, k: int) -> None:
-        """Again from the start, with more damping, unless that has been tried enough."""
-        if self.restarts[k] == _MOST_RESTARTS:
-            return
+        """Again from the start, with more damping."""
         self.restarts[k] += 1
-        kept = [rules.LEAST_MISFIT, rules.ITERATIONS]
-        self.start[k, kept] = self.states[k, kept]
-        self.start[k, rules.DAMPING] = _RESTART_DAMPING ** self.restarts[k]
-        self.states[k], self.levels[k] = self.start[k], (self.first_v[k], 1, 0)
-        self.x[k], self.outcomes[k] = self.beliefs.mean, rules.RUNNING
-        self.z[k] = self.s[k] = self.vectors[k, : rules.BEST_X] = self.allowance[k] = 0
+        self._start(k, *self.states[k, [rules.LEAST_MISFIT, rules.ITERATIONS]])
+        self.z[k] = self.s[k] = self.vectors[k, : rules.BEST_X] = 0
+        self.outcomes[k] = rules.RUNNING
 
     def _estimate(self, k: int) -> Estimate:
         """Short of convergence, the last iterate is kept only if it fits about as well as any."""
-        state, converged = self.states[k], self.outcomes[k] == rules.CONVERGED
+        state, converged = self.states[k].tolist(), self.outcomes[k] == rules.CONVERGED
+        if state[rules.DAMPING] <= _HEAVY_DAMPING:
+            # That much brings it to rest anywhere, even far from explaining the measurements.
+            level = self.levels[k, :, rules.V].max() + state[rules.NOISE_VAR] + state[rules.FLOOR]
+            converged &= state[rules.MISFIT] < 3 * level
         fits = not self.restarts[k] and state[rules.MISFIT] <= 2 * state[rules.LEAST_MISFIT]
         x = self.x[k] if converged or fits else self.vectors[k, rules.BEST_X]
-        # Enough damping brings it to rest anywhere, even far from explaining the measurements.
-        level = max(self.levels[k, :, rules.V].max() + state[rules.NOISE_VAR], state[rules.FLOOR])
-        converged &= state[rules.DAMPING] > _HEAVY_DAMPING or state[rules.MISFIT] < 3 * level
-        estimate = Estimate(x, int(state[rules.ITERATIONS]), converged)
-        if state[rules.LEARNS_NOISE]:
-            return replace(estimate, details={"noise_var": float(state[rules.NOISE_VAR])})
-        return estimate
+        learned = {"noise_var": state[rules.NOISE_VAR]} if state[rules.LEARNS_NOISE] else {}
+        return Estimate(x, int(state[rules.ITERATIONS]), converged, learned)

@@ -70,8 +70,8 @@ def penalties_for(
     noise_vars = np.array(required(problems, "noise_var", reason))
     # Theory is for entries of variance 1/N; this matrix has `power` times that.
     # A mean takes up energy, and tells no more than one measurement does.
-    mean = products.has_mean() * products.mean_energy[products.height]
-    power = products.row_energy() - mean / products.rows
+    mean = products.mean_energy[products.height] * products.has_mean
+    power = products.row_energy - mean / products.rows
     # To 0.1 dB, so that the trials of a cell share one calculation.
     with np.errstate(divide="ignore"):
         levels = np.round(np.log10(noise_vars / np.where(power > 0, power, 1)), 2)

@@ -19,7 +19,7 @@ from csbench.theory.lasso import noise_threshold
 # Without `tol`: how far the optimality conditions may be missed, as a share of the penalty or
 # of the noise in the gradient. Those cause the minimiser's own error, which grows by that share.
 _DEFAULT_VIOLATION = 3e-4
-_VANISHING_PENALTY = 1e-9  # stands in for 0, as a share of the penalty that gives x = 0
+VANISHING_PENALTY = 1e-9  # stands in for 0, as a share of the penalty that gives x = 0
 # How much of the measurements' worth noise alone may take up. It is close to the minimax choice.
 _NOISE_SHARE = 0.75
 _AMP_PATIENCE = 8
@@ -62,7 +62,7 @@ def _amp(
     sweeper.sweep(x, z, live, back, np.full((count, 1), np.inf))
     length = products.n // weights.shape[1]
     largest = _norms(back, length).max(axis=1)
-    penalties = np.where(penalties > 0, penalties, _VANISHING_PENALTY * largest)
+    penalties = np.where(penalties > 0, penalties, VANISHING_PENALTY * largest)
     shares = _NOISE_SHARE * np.minimum(products.rows / products.n, 1)
     least_alpha = np.sqrt(weights.mean(axis=1)) * [noise_threshold(s, length) for s in shares]
     threshold = np.maximum(penalties, 1.2 * least_alpha * np.sqrt(z_power))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from csbench.algorithms.lasso import penalties_for
+from csbench.algorithms.lasso_solver import VANISHING_PENALTY
 from csbench.algorithms.products import products_of
 from csbench.algorithms.products.base import back_project
 from csbench.algorithms.registry import Estimate, register, required
@@ -17,13 +18,12 @@ from csbench.errors import NotApplicable, positive, whole_number
 from csbench.kernels.arrays import Array
 from csbench.model.problem import Problem
 
-_LEAST_PENALTY = 1e-7  # of the one that gives x = 0: none of these libraries takes 0
 _MOST_BUDGETS = 30
 
 
 def _penalty(problem: Problem, penalty: float | None) -> float:
     (chosen,) = penalties_for([problem], products_of([problem]), penalty, 1)
-    return chosen or _LEAST_PENALTY * np.abs(back_project(problem.A, problem.y)).max() or 1.0
+    return chosen or VANISHING_PENALTY * np.abs(back_project(problem.A, problem.y)).max() or 1.0
 
 
 def _columns(problem: Problem) -> Array:

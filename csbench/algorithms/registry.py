@@ -2,9 +2,10 @@
 
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from importlib import metadata
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
@@ -33,6 +34,8 @@ BUILT_IN = {
     "sklearn-omp": "peers",
     "spgl1": "peers",
 }
+# Reports draw theory for these. Any other built-in name gives way to a user's algorithm.
+_RESERVED = ("bp", "exact-mmse", "gamp", "genie", "group-lasso", "lasso", "lmmse")
 ENTRY_POINT_GROUP = "csbench.algorithms"
 
 # What an algorithm may declare that it needs, and the fields of a problem that it is then shown.
@@ -94,7 +97,14 @@ class Algorithm:
         """The parameters after the problem."""
         return dict(list(self._signature.parameters.items())[1:])
 
+    @cached_property
+    def _accepted(self) -> set[frozenset[str]]:
+        """Sets of names already checked, which would take as long as a tiny solve."""
+        return set()
+
     def check_parameters(self, given: Mapping[str, Any]) -> None:
+        if (names := frozenset(given)) in self._accepted:
+            return
         known = self.parameters
         if all(parameter.kind != parameter.VAR_KEYWORD for parameter in known.values()):
             for name in given.keys() - known.keys():
@@ -103,6 +113,7 @@ class Algorithm:
             self._signature.bind(None, **self._with_stream(given, None))
         except TypeError as error:
             raise InputError(f"Cannot call {self.name}(problem, ...): {error}.") from None
+        self._accepted.add(names)
 
     def _with_stream(self, given: Mapping[str, Any], rng: Any) -> Mapping[str, Any]:
         return {"rng": np.random.default_rng(rng), **given} if "rng" in self.parameters else given
@@ -138,9 +149,10 @@ class Algorithm:
         except InputError as error:
             raise InvalidEstimate(*error.args) from None
         iterations = None if estimate.iterations is None else int(estimate.iterations)
-        return replace(estimate, x=x, iterations=iterations, converged=bool(estimate.converged))
+        return Estimate(x, iterations, bool(estimate.converged), estimate.details)
 
 
+_built_in: dict[str, Algorithm] = {}
 _registered: dict[str, Algorithm] = {}
 
 
@@ -165,9 +177,9 @@ def register(
     def decorate(function: Function) -> Function:
         algorithm = Algorithm(name, function, needs, batched, requires)
         for key in (name, *aliases):
-            if key in BUILT_IN and not is_built_in(algorithm):
+            if key in _RESERVED and not is_built_in(algorithm):
                 raise InputError(f"{key!r} is a built-in algorithm. Choose another name.")
-            _registered[key] = algorithm
+            (_built_in if is_built_in(algorithm) else _registered)[key] = algorithm
         return function
 
     return decorate
@@ -183,15 +195,24 @@ def names() -> list[str]:
 
 
 def registered(name: str) -> Algorithm | None:
-    """The built-in or decorated algorithm of that name."""
-    if name in BUILT_IN:
+    """The decorated or built-in algorithm of that name, unless an entry point has it."""
+    if name in _registered or name not in BUILT_IN:
+        return _registered.get(name)
+    if name not in _RESERVED and name in _entry_point_names(tuple(sys.path)):
+        return None
+    if name not in _built_in:
         importlib.import_module(f"{__package__}.{BUILT_IN[name]}")
-    return _registered.get(name)
+    return _built_in[name]
+
+
+@lru_cache(maxsize=1)
+def _entry_point_names(_search_path: tuple[str, ...]) -> set[str]:
+    return entry_points(group=ENTRY_POINT_GROUP).names
 
 
 def of_function(function: Callable[..., Any], name: str | None = None) -> Algorithm:
     """The algorithm that a function was registered as, or else a new one with the defaults."""
-    for algorithm in reversed(_registered.values()):
+    for algorithm in (*reversed(_registered.values()), *_built_in.values()):
         if algorithm.function is function:
             return algorithm
     return Algorithm(name or getattr(function, "__name__", type(function).__name__), function)

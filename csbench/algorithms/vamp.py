@@ -50,7 +50,7 @@ def _iterate(
     belief, belief_var = x[0].copy(), marginal.variance
     noisy_var, damping, stalled = 0.0, 1.0, 0
     least_step = least_var = least_misfit = math.inf
-    best = belief
+    best, denoise = belief, prior.denoiser(r, snr, mean, variance)
     for iteration in range(1, max_iter + 1):
         correction, error_var, misfit = linear.correct(problem, belief, belief_var)
         if not (math.isfinite(misfit) and error_var < math.inf):
@@ -60,7 +60,7 @@ def _iterate(
         r += damping * (belief + correction - r)
         noisy_var = max((damping * error_var**0.5 + (1 - damping) * noisy_var**0.5) ** 2, floor)
         snr.fill(1 / noisy_var)
-        prior.denoise_into(r, snr, mean, variance)
+        denoise()
         posterior_var, step = float(variance.mean()), float(np.square(mean - x).mean())
         x[:] = mean
         if iteration > 1 and step <= (tol * posterior_var + floor) * damping**2:

@@ -17,9 +17,9 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+def aligned(shape: tuple[int, ...], dtype: Any, allocate: Any = np.zeros) -> Array:
+    """An array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -buffer.ctypes.data % _CACHE_LINE
+    buffer = allocate(size + _CACHE_LINE, np.uint8)
+    start = -buffer.__array_interface__["data"][0] % _CACHE_LINE
     return buffer[start : start + size].view(dtype).reshape(shape)

@@ -6,51 +6,54 @@ from numba import prange
 from csbench.kernels.arrays import Array
 from csbench.kernels.jit import ParallelKernel
 
-_CHUNK = 2048  # columns that stay in cache between the two halves
+_CHUNK = 4096  # columns of the two vectors that stay in cache for all the rows
 _SHARES = 8
 _ENTRIES_PER_MICROSECOND = 2000
 _NONE = np.zeros(0)
 
 
-def project(rows: Array, vector: Array, after_adding: Array = _NONE) -> Array:
-    """`rows @ vector`, after adding `after_adding @ rows` to the vector in place."""
-    dots = np.zeros((_SHARES, len(rows)))
-    _pass(rows, after_adding, vector, dots, microseconds=rows.size / _ENTRIES_PER_MICROSECOND)
+def add_and_project(rows: Array, weights: Array, total: Array, vector: Array) -> Array:
+    """Add `weights @ rows` to `total`, and return `rows @ vector`."""
+    dots = np.zeros((min(_SHARES, 1 + rows.shape[1] // _CHUNK), len(rows)))
+    _pass(rows, weights, total, vector, dots, microseconds=rows.size / _ENTRIES_PER_MICROSECOND)
     return dots.sum(axis=0)
 
 
-def add_combination(rows: Array, weights: Array, vector: Array) -> None:
-    """`vector += weights @ rows`."""
-    no_dots = np.zeros((_SHARES, 0))
-    _pass(rows, weights, vector, no_dots, microseconds=rows.size / _ENTRIES_PER_MICROSECOND)
+def project(rows: Array, vector: Array) -> Array:
+    return add_and_project(rows, np.zeros(len(rows)), _NONE, vector)
+
+
+def add_combination(rows: Array, weights: Array, total: Array) -> None:
+    add_and_project(rows, weights, total, _NONE)
 
 
 @ParallelKernel
-def _pass(rows: Array, weights: Array, vector: Array, dots: Array) -> None:
-    """Rows go four at a time. Past the end, the last one stands in and counts for nothing."""
-    last, chunks = len(rows) - 1, (vector.size + _CHUNK - 1) // _CHUNK
-    for share in prange(_SHARES):
-        for chunk in range(share * chunks // _SHARES, (share + 1) * chunks // _SHARES):
+def _pass(rows: Array, weights: Array, total: Array, vector: Array, dots: Array) -> None:
+    """Reading the rows is what takes time, so a half that is not wanted is done on zeros.
+
+    Rows go four at a time. Past the end, the last one stands in and counts for nothing.
+    """
+    last, length = len(rows) - 1, rows.shape[1]
+    chunks, shares = (length + _CHUNK - 1) // _CHUNK, len(dots)
+    for share in prange(shares):
+        spare = np.zeros((2, min(length, _CHUNK)))
+        for chunk in range(share * chunks // shares, (share + 1) * chunks // shares):
             at = slice(chunk * _CHUNK, (chunk + 1) * _CHUNK)
-            part = vector[at]
-            for i in range(0, weights.size, 4):
+            sums = total[at] if total.size else spare[0]
+            part = vector[at] if vector.size else spare[1]
+            for i in range(0, last + 1, 4):
                 j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
                 a, b, c, d = rows[i][at], rows[j][at], rows[k][at], rows[m][at]
                 wa, wb = weights[i], weights[j] * (j > i)
                 wc, wd = weights[k] * (k > j), weights[m] * (m > k)
-                for column in range(part.size):
-                    part[column] += (
-                        wa * a[column] + wb * b[column] + wc * c[column] + wd * d[column]
-                    )
-            for i in range(0, dots.shape[1], 4):
-                j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-                a, b, c, d = rows[i][at], rows[j][at], rows[k][at], rows[m][at]
                 da = db = dc = dd = 0.0
-                for column in range(part.size):
-                    da += a[column] * part[column]
-                    db += b[column] * part[column]
-                    dc += c[column] * part[column]
-                    dd += d[column] * part[column]
+                for n in range(a.size):
+                    an, bn, cn, dn, value = a[n], b[n], c[n], d[n], part[n]
+                    sums[n] += wa * an + wb * bn + wc * cn + wd * dn
+                    da += an * value
+                    db += bn * value
+                    dc += cn * value
+                    dd += dn * value
                 dots[share, i] += da
                 dots[share, j] += db * (j > i)
                 dots[share, k] += dc * (k > j)

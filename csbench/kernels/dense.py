@@ -7,48 +7,85 @@ import numpy as np
 from numba import prange
 
 from csbench.kernels.arrays import Array
-from csbench.kernels.jit import ParallelKernel, strict_kernel
+from csbench.kernels.jit import ParallelKernel, helper, kernel, strict_kernel
 
 
 @ParallelKernel
-def column_statistics(A: Array, bounds: Array, moments: Array, peak: Array) -> None:
+def column_statistics(A: Array, bounds: Array, bands: Array) -> None:
     """Each column's sum, sum of squares and largest magnitude within each band of rows."""
     for band in prange(bounds.size - 1):
-        sums, squares, largest = moments[band, 0], moments[band, 1], peak[band]
-        for i in range(bounds[band], bounds[band + 1], 2):
-            last = min(i + 1, bounds[band + 1] - 1)
-            first, second, is_pair = A[i], A[last], float(last - i)
+        sums, squares, largest = bands[band, 0], bands[band, 1], bands[band, 2]
+        last, nothing = bounds[band + 1] - 1, np.zeros(A.shape[1], A.dtype)
+        for i in range(bounds[band], last + 1, 4):
+            a0, a1 = A[i], A[i + 1] if i + 1 <= last else nothing
+            a2, a3 = A[i + 2] if i + 2 <= last else nothing, A[i + 3] if i + 3 <= last else nothing
             for j in range(A.shape[1]):
-                a, b = abs(first[j]), abs(second[j])
-                sums[j] += first[j] + is_pair * second[j]
-                squares[j] += np.float64(a) * a + is_pair * np.float64(b) * b
-                largest[j] = np.fmax(largest[j], np.fmax(a, b))
+                a, b, c, d = a0[j], a1[j], a2[j], a3[j]
+                peak = np.fmax(np.fmax(abs(a), abs(b)), np.fmax(abs(c), abs(d)))
+                w, x, y, z = np.float64(a), np.float64(b), np.float64(c), np.float64(d)
+                sums[j] += (w + x) + (y + z)
+                squares[j] += (w * w + x * x) + (y * y + z * z)
+                largest[j] = np.fmax(largest[j], np.float64(peak))
+
+
+@kernel
+def add_bands(
+    bands: Array, bounds: Array, heights: Array, energy: Array, mean_energy: Array, peak: Array
+) -> None:
+    """The columns' energies and `|A^T 1|^2 / M` at each height, and their peaks over all rows."""
+    sums, squares, index = np.zeros(peak.size), np.zeros(peak.size), 0
+    peak.fill(0)
+    for band in range(len(bands)):
+        for j in range(peak.size):
+            sums[j] += bands[band, 0, j]
+            squares[j] += bands[band, 1, j]
+            peak[j] = np.fmax(peak[j], bands[band, 2, j])
+        if bounds[band + 1] == heights[index]:
+            total = 0.0
+            for j in range(peak.size):
+                energy[index, j] = squares[j]
+                total += sums[j] ** 2
+            mean_energy[index] = total / heights[index]
+            index += 1
 
 
 @ParallelKernel
 def residual_and_gradient(
     A: Array, bounds: Array, x: Array, y: Array, residual: Array, gradient: Array
 ) -> None:
-    """`residual = y - A x` and, unless `gradient` has no columns, each band's `A^T residual`."""
+    """`residual += y - A x` and, unless `gradient` has no columns, each band's `A^T residual`."""
     for band in prange(bounds.size - 1):
-        total, last = gradient[band], bounds[band + 1] - 1
-        for i in range(bounds[band], last + 1, 4):
-            # Past the end of the band, its last row stands in and is given no weight.
-            rows = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            a0, a1, a2, a3 = A[rows[0]], A[rows[1]], A[rows[2]], A[rows[3]]
-            d0 = d1 = d2 = d3 = 0.0
-            for j in range(x.size):
-                d0 += a0[j] * x[j]
-                d1 += a1[j] * x[j]
-                d2 += a2[j] * x[j]
-                d3 += a3[j] * x[j]
-            residual[rows[3]] = r3 = y[rows[3]] - d3
-            residual[rows[2]] = r2 = y[rows[2]] - d2
-            residual[rows[1]] = r1 = y[rows[1]] - d1
-            residual[rows[0]] = r0 = y[rows[0]] - d0
-            r1, r2, r3 = r1 * (i + 1 <= last), r2 * (i + 2 <= last), r3 * (i + 3 <= last)
-            for j in range(total.size):
-                total[j] += r0 * a0[j] + r1 * a1[j] + r2 * a2[j] + r3 * a3[j]
+        rows = slice(bounds[band], bounds[band + 1])
+        _sweep(A[rows], x, y[rows], residual[rows], gradient[band])
+
+
+@kernel
+def sweep(A: Array, rows: Array, live: Array, x: Array, y: Array, z: Array, out: Array) -> None:
+    """For each live problem k, on its first rows: `z[k] += y[k] - A x[k]`, `out[k] = A^T z[k]`."""
+    for k in live:
+        out[k].fill(0)
+        _sweep(A[: rows[k]], x[k], y[k], z[k], out[k])
+
+
+@helper
+def _sweep(A: Array, x: Array, y: Array, z: Array, total: Array) -> None:
+    last = len(A) - 1
+    for i in range(0, last + 1, 4):
+        # Past the end, the last row stands in and is given no weight.
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a0, a1, a2, a3 = A[i], A[j], A[k], A[m]
+        d0 = d1 = d2 = d3 = 0.0
+        for column in range(x.size):
+            d0 += a0[column] * x[column]
+            d1 += a1[column] * x[column]
+            d2 += a2[column] * x[column]
+            d3 += a3[column] * x[column]
+        r0, r1 = z[i] + y[i] - d0, z[j] + y[j] - d1
+        r2, r3 = z[k] + y[k] - d2, z[m] + y[m] - d3
+        z[m], z[k], z[j], z[i] = r3, r2, r1, r0
+        r1, r2, r3 = r1 * (j > i), r2 * (k > j), r3 * (m > k)
+        for column in range(total.size):
+            total[column] += r0 * a0[column] + r1 * a1[column] + r2 * a2[column] + r3 * a3[column]
 
 
 @strict_kernel

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from csbench.kernels.arrays import Array, aligned_zeros
+from csbench.kernels.arrays import Array, aligned
 from csbench.kernels.jit import helper, inline_helper
 from csbench.machine import require_memory
 
@@ -128,4 +128,4 @@ def schur_complement(
 def work_space(rows: int, columns: int) -> Array:
     """Zeros with an odd number of cache lines per row, so that a column spreads over the cache."""
     require_memory(8 * rows * columns, "exact-mmse's work space")
-    return aligned_zeros((rows, columns + (8 - columns) % 16), float)
+    return aligned((rows, columns + (8 - columns) % 16), float)

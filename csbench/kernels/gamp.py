@@ -53,6 +53,22 @@ _BLOW_UP = 1e3
 _ROUNDING_SHARE = 2e-5  # of the level, that the sweep may add: a few thousandths of a dB
 
 
+def first_state(
+    *,
+    rows: int,
+    energy_row: int,
+    noise_var: float | None,
+    floor: float,
+    level: float,
+    damping: float,
+    iterations: float,
+    least_misfit: float,
+) -> list[float]:
+    """A noise variance of None is learned."""
+    given = rows, energy_row, noise_var or 0, noise_var is None, floor, level, damping, iterations
+    return [*given, 0, least_misfit, math.inf, math.inf, math.inf, 0]
+
+
 @ParallelKernel
 def before_denoising(
     live: Array,
@@ -81,12 +97,7 @@ def _before(own: tuple, x: Array, z: Array, s: Array, back: Array, r: Array, snr
     # At first there is nothing to average with.
     damping = state[DAMPING] if levels[0, PRECISION] > 0 else 1.0
     average_x, average_back = vectors[AVERAGE_X], vectors[AVERAGE_BACK]
-    for j in range(x.size):
-        average_x[j] = (1 - damping) * average_x[j] + damping * x[j]
-        average_back[j] *= 1 - damping
-        snr[j] = 0
-
-    misfit = 0.0
+    misfit, reached = 0.0, 0
     for index in range(len(strips)):
         strip, level = strips[index], levels[index]
         rows = slice(strip[TOP], min(strip[BOTTOM], int(state[ROWS])))
@@ -105,10 +116,13 @@ def _before(own: tuple, x: Array, z: Array, s: Array, back: Array, r: Array, snr
             own_s[i] = (1 - damping) * own_s[i] + gain * own_z[i]
         own_energy, own_back = energy[strip[START] : strip[STOP]], back[strip[START] :]
         own_snr, pull = snr[strip[FIRST_COLUMN] :], average_back[strip[FIRST_COLUMN] :]
+        shared = reached - strip[FIRST_COLUMN]  # columns that an earlier strip has begun
         for j in range(own_energy.size):
-            own_snr[j] += own_energy[j] * precision
-            pull[j] += gain * own_back[j]
+            own_snr[j] = (own_snr[j] if j < shared else 0.0) + own_energy[j] * precision
+            pull[j] = (1.0 if j < shared else 1 - damping) * pull[j] + gain * own_back[j]
+        reached = strip[FIRST_COLUMN] + own_energy.size
     for j in range(x.size):
+        average_x[j] = (1 - damping) * average_x[j] + damping * x[j]
         r[j] = average_x[j] + (average_back[j] / snr[j] if snr[j] > 0 else 0.0)
 
     state[MISFIT] = misfit

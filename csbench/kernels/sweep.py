@@ -4,8 +4,8 @@ The matrix is held as 12-bit integers in 16-bit words. That halves the memory tr
 one problem, and doubles the multiplications per cycle that bound a batch. A block of rows is
 multiplied forwards and then backwards while it is still in cache.
 
-Its rows are padded with zeros to whole blocks, and its columns to whole strips. The ranges below
-are the widest whose sums cannot overflow 32 bits.
+Its rows are padded to whole blocks and its columns to whole strips, with entries that only ever
+meet zeros. The ranges below are the widest whose sums cannot overflow 32 bits.
 """
 
 import numpy as np
@@ -18,6 +18,7 @@ from csbench.kernels.jit import ParallelKernel, helper, inline_helper
 STRIP = 16  # columns in one load
 _PANEL = 8  # rows multiplied forwards at once
 BLOCK = 32  # most rows multiplied backwards at once
+_SHORT_ROW = 4200  # a block of them fills half the second-level cache
 _GROUP = 4  # problems multiplied backwards at once
 
 # Columns that keep 16 KB of the matrix in the first-level cache while all problems use it.
@@ -182,7 +183,7 @@ def sweep(
         for k in live:
             out[k].fill(0)
         # With few problems it pays to stay within the second-level cache.
-        height = BLOCK if live.size > 2 * _GROUP else _PANEL
+        height = BLOCK if live.size > 2 * _GROUP or packed.shape[1] <= _SHORT_ROW else _PANEL
         count = live.size
         for row in range(share * height, rows[live[0]], shares.shape[0] * height):
             while rows[live[count - 1]] <= row:

@@ -2,9 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -27,7 +27,10 @@ class BlockPrior(Prior):
     def _posterior_log_odds(self, log_ratios: Array) -> Array:
         """Each block's log odds of being active, given one signal's log likelihood ratios."""
 
-    def denoise_into(self, r: Array, snr: Array, mean: Array, variance: Array) -> None:
+    def denoiser(self, r: Array, snr: Array, mean: Array, variance: Array) -> Callable[[], None]:
+        return partial(self._denoise_into, r, snr, mean, variance)
+
+    def _denoise_into(self, r: Array, snr: Array, mean: Array, variance: Array) -> None:
         inactive_var, length = self.marginal.variances[0], self.entries_per_block(r.shape[1])
         for signal in zip(r, snr, mean, variance, strict=True):
             blocks = [array.reshape(-1, length) for array in signal]

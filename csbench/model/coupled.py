@@ -22,7 +22,7 @@ class CoupledMatrix(Ensemble):
     """A Gaussian band that lets BP reach the MMSE in Region 3. What is not given is chosen."""
 
     name: ClassVar[str] = "coupled"
-    standing: ClassVar[str] = "conjectured"
+    standing: ClassVar[str] = "borrowed from the i.i.d. matrix"
     is_iid: ClassVar[bool] = False
     depends_on: ClassVar[tuple[str, ...]] = Cell._fields
     blocks: int | None = None

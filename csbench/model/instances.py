@@ -60,7 +60,7 @@ class Stack:
         return named | {"data": self.digest}
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=32)
 def _contents(stack: Stack) -> Array:
     source: Any = stack.source
     array = source.matrices() if len(stack.shape) == 3 else source.vectors(stack.shape[1])
@@ -117,7 +117,10 @@ class Model:
     @cached_property
     def key(self) -> str:
         """A name for these instances. It includes a small draw, in case drawing ever changes."""
-        hashed = hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode())
+        described = self.describe()
+        if isinstance(self.matrix, LazyGaussianMatrix):  # its budgets change no draw
+            described["matrix"] = self.matrix.name
+        hashed = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
         rng = np.random.default_rng(0)
         if self.prior is not None:
             hashed.update(self.prior.sample(self.prior.least_length * 16, rng).tobytes())
@@ -146,7 +149,9 @@ class Trial:
         if model.signals is not None:
             self.x = model.signals.for_trial(index)
             self.support = self.x != 0
-            self.components = None if prior is None else prior.marginal.likeliest(self.x)
+            # Every coefficient of a real signal is non-zero, so the genie is told their sizes.
+            is_real = isinstance(model.signals.source, RealSignal)
+            self.components = prior.marginal.likeliest(self.x) if prior and is_real else None
         else:
             assert prior is not None
             self.x, self.components = prior.sample_with_components(tallest.n, self._stream(_SIGNAL))

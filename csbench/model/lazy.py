@@ -11,15 +11,21 @@ Dice" (arXiv:2101.07464).
 """
 
 import math
+import threading
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from csbench.errors import OverBudget
 from csbench.kernels.arrays import Array
-from csbench.kernels.combine import add_combination, project
+from csbench.kernels.combine import add_and_project, add_combination, project
+from csbench.kernels.jit import thread_count
 from csbench.model.operators import Operator
 
 _ALREADY_SEEN = 1e-13  # of an input's norm: less than this outside the basis is rounding
+_WORTH_A_THREAD = 100_000
+_MOST_CANCELLATION = 100  # in squares, so the basis loses at most two digits
 
 
 def _times(matrix: Array, vector: Array) -> Array:
@@ -27,18 +33,29 @@ def _times(matrix: Array, vector: Array) -> Array:
     return np.einsum("ij,j->i", matrix, vector)
 
 
+def _squares(vector: Array) -> float:
+    return float(project(vector[None], vector)[0])
+
+
 class _Side:
     """The vectors of one length. Long ones are written once, and corrected through small matrices.
 
-    The basis is `mixing @ directions`, and the projected noise is `noise - overlaps @ basis`.
+    The basis is `mixing @ directions`, and the projected noise is `noise - overlaps @ basis`. Time
+    goes on reading the long vectors, so each pass over them does all that it can.
     """
 
-    def __init__(self, length: int, most: int, most_noise: int) -> None:
-        self.length, self.size, self.noises = length, 0, 0
+    def __init__(self, length: int, most: int, most_noise: int, rng: np.random.Generator) -> None:
+        self.length, self.size, self.noises, self._rng = length, 0, 0, rng
         # Pages that are never written take no memory.
         self._directions, self._mixing = np.empty((most, length)), np.zeros((most, most))
-        self._noise = np.empty((most_noise, length), np.float32)
-        self._overlaps = np.zeros((most_noise, most))
+        self._noise = np.empty((most_noise + 2, length), np.float32)
+        self._overlaps, self._norms = np.zeros((most_noise, most)), np.zeros(most)
+        self._last, self._last_coordinates = np.zeros(length), np.zeros(0)
+        # The next noise is drawn early, so that its products with the directions come free.
+        self._next_noise, self._next_dots = np.empty(length), np.zeros(0)
+        self._finish_drawing = self._start_drawing(0)
+        self._take_next_noise()
+        self._finish_drawing = self._start_drawing(1)
 
     @property
     def bytes(self) -> int:
@@ -49,41 +66,74 @@ class _Side:
         small = self._mixing[:size, :size], self._overlaps[:noises, :size]
         return self._directions[:size], self._noise[:noises], *small
 
-    def absorb(self, vector: Array) -> Array:
-        """Grow the basis to hold the vector, which is overwritten, and return its coordinates."""
+    def _take_next_noise(self) -> None:
+        self._finish_drawing()
+        self._next_noise[:], self._next_dots = self._noise[self.noises], np.zeros(0)
+
+    def _start_drawing(self, row: int) -> Callable[[], object]:
+        """Returns what finishes the row. A long one is drawn while the algorithm works."""
+        draw = partial(self._rng.standard_normal, dtype=np.float32, out=self._noise[row])
+        if self.length < _WORTH_A_THREAD or thread_count() == 1:
+            return draw
+        thread = threading.Thread(target=draw)
+        thread.start()
+        return thread.join
+
+    def _add_noise(self) -> None:
         directions, _, mixing, _ = self._parts()
-        coordinates = _times(mixing, project(directions, vector))
-        # Orthogonalising twice keeps the basis exact when the inputs are nearly parallel.
-        missed = _times(mixing, project(directions, vector, -_times(mixing.T, coordinates)))
-        coordinates += missed
-        squares = project(vector[None], vector)[0] - np.square(missed).sum()
-        if self.size == self.length or squares <= _ALREADY_SEEN**2 * np.square(coordinates).sum():
+        unseen = project(directions[self._next_dots.size :], self._next_noise)
+        self._overlaps[self.noises, : self.size] = _times(
+            mixing, np.append(self._next_dots, unseen)
+        )
+        self.noises += 1
+        self._take_next_noise()
+
+    def resolve(self, vector: Array, squares: float) -> tuple[Array, Array]:
+        """Grow the basis to hold a vector: its coordinates, and its products with the noise."""
+        along_noise, change, before = project(self._parts()[1], vector), self._last, 0 * self._norms
+        # An iterate is close to the last, and their difference is far nearer to orthogonal.
+        np.subtract(vector, change, out=change)
+        if (changed := _squares(change)) < squares:
+            before[: self.size] = self._last_coordinates
+        else:
+            change[:], changed = vector, squares
+        coordinates = self._absorb(change, changed, _ALREADY_SEEN**2 * squares)
+        coordinates += before[: self.size]
+        self._last, self._last_coordinates = vector, coordinates
+        return coordinates, along_noise - _times(self._parts()[3], coordinates)
+
+    def _absorb(self, vector: Array, squares: float, negligible: float) -> Array:
+        """The coordinates of a vector, which is overwritten."""
+        directions, _, mixing, _ = self._parts()
+        coordinates = inside = _times(mixing, project(directions, vector))
+        if self.size == self.length:
             return coordinates
-        new, norm = self.size, math.sqrt(squares)
-        self._directions[new] = vector
-        self._mixing[new, : new + 1] = np.append(-_times(mixing.T, missed), 1) / norm
+        weights, outside = _times(mixing.T, inside), squares - np.square(inside).sum()
+        cancelled = squares + np.square(weights * self._norms[: self.size]).sum()
+        if cancelled > _MOST_CANCELLATION * outside:  # so orthogonalise it, and measure again
+            add_combination(directions, -weights, vector)
+            inside = _times(mixing, project(directions, vector))
+            coordinates, squares = coordinates + inside, _squares(vector)
+            weights, outside = _times(mixing.T, inside), squares - np.square(inside).sum()
+        if outside <= negligible:
+            return coordinates
+        new, norm = self.size, math.sqrt(outside)
+        self._directions[new], self._norms[new] = vector, math.sqrt(squares)
+        self._mixing[new, : new + 1] = np.append(-weights, 1) / norm
         self.size += 1
         return np.append(coordinates, norm)
 
-    def draw_noise(self, rng: np.random.Generator) -> None:
-        directions, _, mixing, _ = self._parts()
-        fresh = rng.standard_normal(dtype=np.float32, out=self._noise[self.noises])
-        inside = _times(mixing, project(directions, fresh.astype(float)))
-        self._overlaps[self.noises, : self.size] = inside
-        self.noises += 1
-
-    def resolve(self, vector: Array) -> tuple[Array, Array]:
-        """Absorb a vector: its coordinates, and its products with the projected noise."""
-        along_noise = project(self._parts()[1], vector)
-        coordinates = self.absorb(vector)
-        return coordinates, along_noise - _times(self._parts()[3], coordinates)
-
     def combine(self, of_noise: Array, of_basis: Array) -> Array:
+        """With one coefficient more than there is noise, it adds fresh noise."""
+        if is_new := of_noise.size > self.noises:
+            self._add_noise()
         directions, noise, mixing, overlaps = self._parts()
         total = np.zeros(self.length)
         add_combination(noise, of_noise, total)
         of_directions = _times(mixing.T, of_basis - _times(overlaps.T, of_noise))
-        add_combination(directions, of_directions, total)
+        self._next_dots = add_and_project(directions, of_directions, total, self._next_noise)
+        if is_new:
+            self._finish_drawing = self._start_drawing(self.noises + 1)
         return total
 
 
@@ -103,8 +153,12 @@ class LazyMatrix:
             min(own, max_products + 1, 2 + int(1e9 * memory_gb / (8 * own + 4 * other)))
             for own, other in ((n, m), (m, n))
         )
-        self._sides = _Side(n, most_in, most_out), _Side(m, most_out, most_in)
-        self._rng, self._scale = rng, 1 / math.sqrt(n)
+        streams = rng.spawn(2)
+        self._sides = (
+            _Side(n, most_in, most_out, streams[0]),
+            _Side(m, most_out, most_in, streams[1]),
+        )
+        self._scale = 1 / math.sqrt(n)
 
     @property
     def operator(self) -> Operator:
@@ -129,9 +183,7 @@ class LazyMatrix:
                 f"{self.products:,} products. Raise the matrix's memory_gb."
             )
         self.products += 1
-        if not math.isfinite(project(vector[None], vector)[0]):  # it must not enter the basis
+        if not math.isfinite(squares := _squares(vector)):  # it must not enter the basis
             return np.full(target.length, np.nan)
-        coordinates, along_noise = source.resolve(vector)
-        if source.size > target.noises:
-            target.draw_noise(self._rng)
+        coordinates, along_noise = source.resolve(vector, squares)
         return target.combine(self._scale * coordinates, self._scale * along_noise)

@@ -111,6 +111,9 @@ class ShiftedMatrix(IidEnsemble):
     def entries(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         return GaussianMatrix().entries(shape, rng) + np.float32(self.mean)
 
+    def bytes(self, cell: Cell, prior: Prior | None) -> float:
+        return 18 * cell.m * cell.n  # GAMP works on a centred copy
+
     def row_energy(self, n: int) -> float:
         return 1 + n * self.mean**2
 

@@ -50,8 +50,17 @@ class Operator(LinearOperator):
     def __add__(self, other: Any) -> Any:
         return super().__add__(other) if isinstance(other, LinearOperator) else self._refuse()
 
-    def __pow__(self, power: Any) -> Any:
-        return super().__pow__(power) if self.shape[0] == self.shape[1] else self._refuse()
+    def __mul__(self, other: Any) -> Any:
+        return self._refuse() if other is self else super().__mul__(other)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Any:
+        """Of NumPy's operations, only `z @ A` and `scale * A` need no entries."""
+        if method == "__call__" and inputs[-1] is self:
+            if ufunc is np.matmul:
+                return self.T.dot(inputs[0].T).T
+            if ufunc is np.multiply and np.ndim(inputs[0]) == 0:
+                return self.dot(float(inputs[0]))
+        return self._refuse()
 
     def __getattr__(self, name: str) -> NoReturn:
         if hasattr(np.ndarray, name) and not name.startswith("_"):
@@ -63,7 +72,7 @@ class Operator(LinearOperator):
             "It needs the matrix's entries, and this matrix offers only A @ x and A.T @ z."
         )
 
-    __array__ = __getitem__ = __abs__ = __radd__ = __rsub__ = _refuse
+    __array__ = __getitem__ = __abs__ = __pow__ = __radd__ = __rsub__ = _refuse
 
 
 def _own_vector(values: Array) -> Array:

@@ -1,9 +1,9 @@
 """Priors: each samples, denoises, and gives its scalar MMSE and mutual information."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -68,14 +68,17 @@ class Prior(ABC):
         shape = (-1, r.shape[-1] if r.ndim else 1)
         observed, snr = (np.array(array, order="C").reshape(shape) for array in (r, snr))
         mean, variance = np.empty_like(observed), np.empty_like(observed)
-        self.denoise_into(observed, snr, mean, variance)
+        self.denoiser(observed, snr, mean, variance)()
         return mean.reshape(r.shape), variance.reshape(r.shape)
 
-    def denoise_into(self, r: Array, snr: Array, mean: Array, variance: Array) -> None:
-        """`denoise` for inner loops: contiguous float64 arrays with a signal per row, unchecked."""
+    def denoiser(self, r: Array, snr: Array, mean: Array, variance: Array) -> Callable[[], None]:
+        """`denoise` for inner loops: each call fills `mean` and `variance` from `r` and `snr`.
+
+        They are contiguous float64 arrays with a signal per row, and are not checked.
+        """
         table = self.marginal.table
         arrays = r.ravel(), snr.ravel(), mean.ravel(), variance.ravel()
-        denoise_entries(table, *arrays, microseconds=0.003 * r.size * table.shape[1])
+        return partial(denoise_entries.sized(0.003 * r.size * table.shape[1]), table, *arrays)
 
     def mmse(self, snr: Any) -> Any:
         """The least MSE per entry in estimating x from `sqrt(snr) x + N(0, 1)`."""

@@ -18,5 +18,6 @@ def why_no_bound(prior: Prior, matrix: Ensemble, channel: Channel) -> str | None
 
 
 def standing(prior: Prior, matrix: Ensemble) -> str:
-    """Of a bound that exists: "proven" or "conjectured". The proofs are for independent entries."""
-    return matrix.standing if prior.least_length == 1 else "conjectured"
+    """Of a bound that exists. The proofs are for signals of independent entries."""
+    has_blocks = prior.least_length > 1
+    return "conjectured" if has_blocks and matrix.standing == "proven" else matrix.standing

@@ -21,12 +21,13 @@ _UNANIMOUS_DB = 1.0  # a loss this large in every trial counts, however few the 
 _COLLAPSE_DB = 10.0
 _TIMER_JITTER = 1e-4  # seconds
 _MACHINE_KEYS = ("cpu", "system", "blas", "threads_per_worker", "cluster")
+_COSTS = {"time": "seconds", "products": "products"}
 _SOLVE = ["algorithm", "instances", *CELL[1:], "trial"]
 
 
 @dataclass(frozen=True)
 class Change:
-    """One finding. `size` is in dB for "mse", a ratio for "time", and otherwise counts solves.
+    """One finding. `size` is in dB for "mse", a ratio for a cost, and otherwise counts solves.
 
     `verdict` is "worse", "better", or "unclear" for a change past the tolerance that may be chance.
     """
@@ -81,7 +82,9 @@ def compare(
         raise InputError(f"The two runs are on different instances: {cause}.")
 
     before = before[before["status"] != "skipped"]
-    attempted = after.loc[after["status"] != "skipped", [*_SOLVE, "status", "mse", "seconds"]]
+    attempted = after.loc[
+        after["status"] != "skipped", [*_SOLVE, "status", "mse", *_COSTS.values()]
+    ]
     pairs = before.merge(attempted, "left", on=_SOLVE, suffixes=("", "_new"))
     algorithms = pairs.groupby("algorithm", sort=False)
     changes = [
@@ -153,13 +156,16 @@ def _changes(
     ):
         yield Change(name, "mse", scope, verdict, *interval)
 
-    timed = pairs[(pairs["seconds"] > 0) & (pairs["seconds_new"] > 0)]
-    slowdown = np.log((timed["seconds_new"] + _TIMER_JITTER) / (timed["seconds"] + _TIMER_JITTER))
-    for scope, verdict, *interval in _shifts(
-        timed, slowdown, algorithms, np.log(time_tolerance), np.inf
-    ):
-        if verdict != "unclear" or scope == _EVERYWHERE:  # single times are too noisy to list
-            yield Change(name, "time", scope, verdict, *np.exp(interval).tolist())
+    # On a lazy matrix, products are the cost, and time means nothing.
+    pairs = pairs.assign(seconds=pairs["seconds"].where(pairs["products"].isna()))
+    for measure, column in _COSTS.items():
+        old, new = (pairs[each].astype(float) + _TIMER_JITTER for each in (column, f"{column}_new"))
+        known = (old > _TIMER_JITTER) & (new > _TIMER_JITTER)
+        for scope, verdict, *interval in _shifts(
+            pairs[known], np.log(new / old)[known], algorithms, np.log(time_tolerance), np.inf
+        ):
+            if verdict != "unclear" or scope == _EVERYWHERE:  # single times are too noisy to list
+                yield Change(name, measure, scope, verdict, *np.exp(interval).tolist())
 
 
 _EVERYWHERE = "all cells"

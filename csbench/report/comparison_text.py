@@ -21,15 +21,14 @@ _COUNTED = {
 
 
 def _amount(change: "Change") -> str:
-    if change.measure not in ("mse", "time"):
+    if change.measure not in ("mse", "time", "products"):
         what = _COUNTED.get((change.measure, change.verdict), "over 10 dB worse")
         return f"solves {what}: {change.size:,}"
     pattern = "{:+.2f}" if change.measure == "mse" else "{:.3g}"
     size, low, high = map(pattern.format, (change.size, change.low, change.high))
     interval = "one trial" if math.isnan(change.low) else f"{low} to {high}"
-    return (
-        f"MSE {size} dB ({interval})" if change.measure == "mse" else f"time x {size} ({interval})"
-    )
+    amount = f"MSE {size} dB" if change.measure == "mse" else f"{change.measure} x {size}"
+    return f"{amount} ({interval})"
 
 
 def _columns(comparison: "Comparison") -> list[tables.Column]:

@@ -1,6 +1,7 @@
 """Everything that there is to show of a run, and writing it out."""
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from csbench.errors import unknown
 from csbench.report import tables, words
 from csbench.report.figure import Figure, Palette, save_all
 from csbench.report.panels import Panels
-from csbench.report.scores import Scores, checked_results
+from csbench.report.scores import Scores, bare, checked_results
 from csbench.theory.replica import NO_REGION
 
 _FIGURES = (
@@ -46,13 +47,13 @@ class Report:
         self.leaderboard, self.cells = self._scores.board(), self._scores.cells()
         self.reference = words.REFERENCES[self._scores.reference]
         self.title = Path(results.attrs.get("source") or "csbench results").stem
-        by_setting = self._boards("setting")
+        by_setting = self._titled(self._boards("setting"), str)
         by_region = {} if by_setting else self._boards("region")
         by_size = self._boards("n") if results.groupby("setting")["n"].nunique().max() > 1 else {}
         self.parts = {
             "setting": by_setting,
-            "region": {words.region_name(key): board for key, board in by_region.items()},
-            "N": {f"N = {key:,}": board for key, board in by_size.items()},
+            "region": self._titled(by_region, words.region_name),
+            "N": self._titled(by_size, "N = {:,}".format),
         }
         self.headline = words.headline(self.leaderboard, by_region, by_setting)
         self.notes = list(words.notes(results, self.leaderboard))
@@ -60,8 +61,16 @@ class Report:
     def _boards(self, by: str) -> dict[Any, pd.DataFrame]:
         if self.results[by].nunique() < 2:
             return {}
-        parts = self.results.groupby(by, sort=by != "setting")
-        return {key: Scores(part, self._scores.reference).board() for key, part in parts}
+        parts = bare(self.results).groupby(by, sort=by != "setting")
+        return {key: Scores(part).board() for key, part in parts}
+
+    def _titled(self, boards: dict[Any, pd.DataFrame], title: Callable[[Any], str]) -> dict:
+        """A part that has a better reference than the whole says so."""
+        titled = {}
+        for key, board in boards.items():
+            own = words.REFERENCES[board["reference"].iloc[0]]
+            titled[title(key) + f" (to {own})" * (own != self.reference)] = board
+        return titled
 
     def tables(self) -> dict[str, list[tables.Column]]:
         """The leaderboard, then the gaps by setting, region and size, under their titles."""
@@ -85,9 +94,8 @@ class Report:
         )
         contenders = board.loc[board["told"] != "support", "algorithm"].tolist()
         # An axis along which nothing varies gets no figure, unless some cell would have none.
-        varying = {
-            axis for axis in ("gamma_db", "rate") if (cells.groupby("n")[axis].nunique() > 1).any()
-        }
+        counts = cells.groupby(["setting", "n"])[["gamma_db", "rate"]].nunique().max()
+        varying = set(counts.index[counts > 1])
         varying |= {"rate"} if not np.isfinite(cells["gamma_db"]).all() else set()
         varying = varying | ({"n"} if self.parts["N"] else set()) or {"rate"}
         figures = [
@@ -99,7 +107,9 @@ class Report:
                 for axis in mse_figures.AXES
             ),
             phase_diagram(prior, cells) if prior and (cells["region"] != NO_REGION).any() else None,
-            result_figures.gap_maps(cells, contenders, prior, self.reference),
+            result_figures.gap_maps(cells, contenders, prior, self.reference, self._wanted)
+            if counts.min() > 1
+            else None,
             result_figures.gap_against_time(board, palette, self.reference),
             result_figures.head_to_head(
                 self._scores.pairs(), board.loc[board["rank"].notna(), "algorithm"].tolist()

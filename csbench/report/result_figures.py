@@ -25,13 +25,14 @@ def _edges(values: pd.Series, lone_width: float) -> tuple[pd.Series, pd.Series]:
 
 
 def gap_maps(
-    cells: pd.DataFrame, names: list[str], prior: Prior | None, reference: str
+    cells: pd.DataFrame, names: list[str], prior: Prior | None, reference: str, wanted: dict
 ) -> Figure | None:
     cells = cells[np.isfinite(cells["gamma_db"]) & cells["algorithm"].isin(names)]
     if cells.empty or cells[["rate", "gamma_db"]].nunique().min() < 2:
         return None
-    tiles = []
-    for index, (_, own) in enumerate(sizes := cells.groupby(["setting", "n"], sort=False)):
+    tiles, chosen = [], (0, 0)
+    for index, ((label, n), own) in enumerate(sizes := cells.groupby(["setting", "n"], sort=False)):
+        chosen = max(chosen, ((label == wanted.get("setting")) + (n == wanted.get("n")), index))
         (left, right), (bottom, top) = _edges(own["rate"], 0.02), _edges(own["gamma_db"], 5)
         shown = own[["algorithm", "rate", "gamma_db", "gap_db"]].round({"gap_db": 2})
         tiles.append(shown.assign(slice=index, left=left, right=right, bottom=bottom, top=top))
@@ -71,12 +72,14 @@ def gap_maps(
         spec={"width": 240, "height": 210, "layer": layers},
         resolve={"axis": {"x": "independent", "y": "independent"}},
         **IN_SLICE,
-        **selector([f"{label}, N = {n:,}".lstrip(", ") for (label, n), _ in sizes], len(sizes) - 1),
+        **selector([f"{label}, N = {n:,}".lstrip(", ") for (label, n), _ in sizes], chosen[1]),
     )
 
 
 def gap_against_time(board: pd.DataFrame, palette: Palette, reference: str) -> Figure | None:
     is_timed = board["seconds"].notna().any()
+    if is_timed and board["products"].notna().any():  # each covers only some of the gap's cells
+        return None
     cost, unit = ("time", "time per solve (s)") if is_timed else ("products", "products per solve")
     board = board if is_timed else board.assign(seconds=board["products"])
     # A gap over only some of the cells, or an oracle's, cannot be set beside the others.

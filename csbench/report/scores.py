@@ -46,7 +46,7 @@ def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.
     """
     if by is None:
         return Scores(results).board()
-    results = checked_results(results)
+    results = checked_results(bare(results))
     by = [by] if isinstance(by, str) else list(by)
     for name in set(by) - set(results):
         raise unknown("column", name, results)
@@ -56,6 +56,11 @@ def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.
     ]
     board = pd.concat(boards, ignore_index=True)
     return board[[*by, *board.columns.drop(by)]]
+
+
+def bare(results: pd.DataFrame) -> pd.DataFrame:
+    """Without its `attrs`, which pandas would copy at every step."""
+    return pd.DataFrame(results, copy=False) if isinstance(results, pd.DataFrame) else results
 
 
 def checked_results(results: pd.DataFrame) -> pd.DataFrame:
@@ -68,6 +73,8 @@ def checked_results(results: pd.DataFrame) -> pd.DataFrame:
         raise InputError("There are no results to score yet.")
     if absent := {name: value for name, value in _OPTIONAL.items() if name not in results}:
         results = results.assign(**absent)
+    if results["setting"].hasnans:  # as after a trip through CSV
+        results = results.fillna({"setting": ""}).astype({"setting": str})
     if results.groupby("setting")["instances"].nunique().max() > 1:
         raise InputError("These results come from different instances, so they cannot be compared.")
     return results
@@ -141,12 +148,12 @@ class _Solves:
     def scored(self) -> Array:
         return self.counted[:, :, None] & self.paired
 
-    def reference(self, best: str) -> tuple[str, Array]:
+    def reference(self) -> tuple[str, Array]:
         """What gaps are measured from: the bound, or else the genie, or else guessing."""
-        if best == "mmse" and np.isfinite(self.bound[self.paired]).all():
+        if np.isfinite(self.bound[self.paired]).all():
             return "mmse", self.bound
         for genie in np.flatnonzero(self.algorithms["is_genie"]):
-            if best != "guess" and self.estimated[genie][self.paired].all():
+            if self.estimated[genie][self.paired].all():
                 return "genie", self.error[genie]
         return "guess", self.guess
 
@@ -160,16 +167,13 @@ class _Solves:
 
 
 class Scores:
-    """One set of results, scored: overall, pair by pair and cell by cell.
+    """One set of results, scored: overall, pair by pair and cell by cell."""
 
-    A part of some results is given their `reference`, so that its gaps can stand beside theirs.
-    """
-
-    def __init__(self, results: pd.DataFrame, reference: str = "mmse") -> None:
-        results = checked_results(results)
+    def __init__(self, results: pd.DataFrame) -> None:
+        results = checked_results(bare(results))
         self._results, solves = results, _Solves.of(results)
         self._solves, paired = solves, solves.paired
-        self.reference, reference_mse = solves.reference(reference)
+        self.reference, reference_mse = solves.reference()
         self._names = solves.algorithms["algorithm"].to_numpy()
         # The reference goes last, as if it were one more algorithm.
         self._errors = np.where(paired, [*solves.error, reference_mse], 0.0)

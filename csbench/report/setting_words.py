@@ -11,18 +11,20 @@ from csbench.model.matrices import LazyGaussianMatrix
 from csbench.model.standing import standing
 from csbench.runner.results import system_of
 
-_MOST_CHOICES = 12
 _OF_MATRIX = {
     CoupledMatrix.name: (
         "Any gain on the coupled matrix comes from the design of the matrix, not from a better "
-        "algorithm. It has as many rows, of the same power, as the i.i.d. matrix, and is scored "
-        "against that matrix's MMSE."
+        "algorithm. It has as many rows, of the same power, as the i.i.d. matrix."
     ),
     LazyGaussianMatrix.name: (
         "Time on the lazy matrix is not an algorithm's real time, so its cost is the median "
         "number of products with A or its transpose."
     ),
 }
+_BORROWED = (
+    "The coupled matrix is scored against the i.i.d. matrix's MMSE, which is not a bound for it in "
+    "Regions 0 and 2: there it can do better by recovering a part of the signal."
+)
 _QUANTISED = (
     "Of the built-in algorithms, gamp uses the quantiser's bins. The others, the genie too, take "
     "the dequantised values as linear measurements."
@@ -47,10 +49,12 @@ def _notes(setting: dict[str, Any]) -> Iterator[str]:
     matrix = model["matrix"].get("name")
     if setting["why_no_bound"]:
         yield f"{setting['why_no_bound']}, so there is no bound."
-    elif KINDS["matrix"][matrix].standing == "conjectured" and matrix not in _OF_MATRIX:
+    elif KINDS["matrix"][matrix].standing == "conjectured":
         yield f"The bound for the {matrix} matrix is conjectured, from the replica method."
     if matrix in _OF_MATRIX:
         yield _OF_MATRIX[matrix]
+    if matrix == CoupledMatrix.name and not setting["why_no_bound"]:
+        yield _BORROWED
     if "channel" in model:
         yield _QUANTISED
     if setting["prior_is_fitted"]:
@@ -59,22 +63,27 @@ def _notes(setting: dict[str, Any]) -> Iterator[str]:
         yield KINDS["signal"][signal].credit
 
 
+def size_is_free(results: pd.DataFrame) -> bool:
+    """Whether N may be given on the command line, since no given data fixes it."""
+    models = [each["model"] for each in results.attrs.get("settings", {}).values()]
+    return not any("signals" in model or "data" in model["matrix"] for model in models)
+
+
 def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
     settings = _settings(results)
     for name in dict.fromkeys(name for each in settings for name in each["model"]):
-        parts = (each["model"].get(name, {"name": "gaussian"}) for each in settings)
+        models = ({"channel": {"name": "gaussian"}} | each["model"] for each in settings)
+        parts = (model[name] for model in models if name in model)
         words = (in_words(part) if isinstance(part, dict) else str(part) for part in parts)
         yield name.capitalize(), "; ".join(dict.fromkeys(words))
     if settings:
         yield "Bound", "; ".join(dict.fromkeys(map(_standing, settings)))
     if choices := [choice for each in settings for choice in each["choices"]]:
-        more = [f"{len(choices) - _MOST_CHOICES} more"] * (len(choices) > _MOST_CHOICES)
-        yield "Coupling", "; ".join(choices[:_MOST_CHOICES] + more)
+        yield "Coupling", "; ".join(choices)
 
 
 def _standing(setting: dict[str, Any]) -> str:
-    matrix = setting["model"]["matrix"].get("name", "a matrix from a file")
     if setting["why_no_bound"]:
         return f"absent for {setting['label'] or 'this model'}"
     system = system_of(setting["model"])
-    return f"{standing(system.prior, system.matrix)} for {matrix}"
+    return f"{standing(system.prior, system.matrix)} for {system.matrix.name}"

@@ -137,9 +137,7 @@ def failures(results: pd.DataFrame) -> Iterator[Failure]:
         for _, kind in sorted(kinds, key=lambda item: -len(item[1]))[:_MOST_KINDS]:
             first = kind.iloc[0]
             heading = f"{label}: {first['status']} in {_solves(len(kind))}. {first['message']}"
-            yield Failure(
-                heading, first["log"].strip(), _how_to_repeat(results.attrs.get("source"), first)
-            )
+            yield Failure(heading, first["log"].strip(), _how_to_repeat(results, first))
         if len(kinds) > _MOST_KINDS:
             yield Failure(
                 f"{label}: {len(kinds) - _MOST_KINDS} more kinds",
@@ -148,8 +146,11 @@ def failures(results: pd.DataFrame) -> Iterator[Failure]:
             )
 
 
-def _how_to_repeat(source: str | None, row: pd.Series) -> str:
+def _how_to_repeat(results: pd.DataFrame, row: pd.Series) -> str:
     cell = {"trial": row["trial"], "n": row["n"], "rate": f"{row['rate']:.8g}"}
+    source = results.attrs.get("source")
+    if not setting_words.size_is_free(results):
+        del cell["n"]
     if pd.notna(row["noise_var"]):
         cell["noise_var"] = f"{row['noise_var']:.6g}"
     if setting := row.get("setting"):
@@ -163,11 +164,16 @@ def _how_to_repeat(source: str | None, row: pd.Series) -> str:
     )
 
 
-def _span(values: pd.Series, unit: str = "") -> str:
+def _span(values: pd.Series) -> str:
     distinct = sorted(values.dropna().unique())
     if len(distinct) > 8:
-        return f"{len(distinct)} values from {distinct[0]:g} to {distinct[-1]:g}{unit}"
-    return ", ".join(f"{value:g}" for value in distinct) + unit if distinct else "not stated"
+        return f"{len(distinct)} values from {distinct[0]:g} to {distinct[-1]:g}"
+    return (
+        ", ".join(
+            dict.fromkeys(f"{value:.5g}" if value % 1 else f"{value:.0f}" for value in distinct)
+        )
+        or "not stated"
+    )
 
 
 def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
@@ -192,6 +198,8 @@ def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
         yield "Software", f"{versions}, Python {machine['python']}"
         yield "Run on", facts["started"][:10]
     if source := facts.get("source"):
-        sizes = [] if "signals" in facts["model"] else ["--n", *sorted(results["n"].unique())]
+        sizes = (
+            ["--n", *sorted(results["n"].unique())] if setting_words.size_is_free(results) else []
+        )
         command = "csbench", "run", source, "--trials", facts["trials"], *sizes
         yield "Command", shlex.join(map(str, command))

@@ -81,7 +81,7 @@ def instances_differ(firsts: list[dict[str, Any]], seconds: list[dict[str, Any]]
 
 def _merge(first: Header, second: Header, folder: object) -> Header:
     own, theirs = ({each.instances: each for each in h.settings} for h in (first, second))
-    if own.keys() != theirs.keys():
+    if not (own.keys() <= theirs.keys() or own.keys() >= theirs.keys()):
         cause = instances_differ(*([each.model for each in h.settings] for h in (first, second)))
         raise InputError(f"{folder} has other instances than the folders before it: {cause}.")
     entrants = {entrant.label: entrant for entrant in first.algorithms}
@@ -96,8 +96,8 @@ def _merge(first: Header, second: Header, folder: object) -> Header:
         first,
         algorithms=list(entrants.values()),
         settings=[
-            replace(each, cells=list(dict.fromkeys([*each.cells, *theirs[key].cells])))
-            for key, each in own.items()
+            replace(each, cells=list({*own.get(key, each).cells, *theirs.get(key, each).cells}))
+            for key, each in max(own, theirs, key=len).items()
         ],
         trials=max(first.trials, second.trials),
         machine=first.machine

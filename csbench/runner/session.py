@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from csbench.algorithms.registry import Algorithm, Estimate, InvalidEstimate
-from csbench.errors import NotApplicable, OverBudget
+from csbench.errors import InputError, NotApplicable, OverBudget
 from csbench.model.cell import Cell
 from csbench.model.instances import Model, Trial
 from csbench.runner import compiling
@@ -39,6 +39,7 @@ class Solver:
     estimates: Mapping[str, tuple[Path, str]] | None = None
     is_genie: bool = False
     definition: str = ""
+    version: str | None = None  # of the package that it requires
 
 
 class Session:
@@ -57,6 +58,11 @@ class Session:
             with solver.code.imports():
                 algorithm = replace(solver.code.load(), name=solver.label, needs=solver.needs)
                 self._loaded[solver.key] = algorithm, pickle.loads(solver.parameters)
+                if (version := algorithm.required_version) != solver.version:
+                    raise InputError(
+                        f"A worker has {algorithm.requires} {version or '(none)'}, and the machine "
+                        f"that started the run has {solver.version or 'none'}. Install the same."
+                    )
 
     def open_trial(self, model: Model, cell: Cell, index: int, needs_matrix: bool) -> float:
         """Draw a trial with enough rows for `cell`, and return the MSE of guessing."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from csbench.runner.experiment import Experiment
 
 MAX_SETTINGS = 1000
+_MOST_CHOICES = 16
 _INSTANCE_KEYS = {"matrix": "A", "signals": "x", "measurements": "y"}
 
 
@@ -40,7 +41,10 @@ class Setting:
     def record(self) -> SettingRecord:
         model, choices = self.model, []
         if isinstance(model.matrix, CoupledMatrix):
-            choices = [model.matrix.in_words(cell, model.prior) for cell in self.cells]
+            choices = [
+                model.matrix.in_words(cell, model.prior) for cell in self.cells[:_MOST_CHOICES]
+            ]
+            choices += ["and so on"] * (len(self.cells) > _MOST_CHOICES)
         return SettingRecord(
             instances=model.key,
             model=model.describe(),
@@ -74,16 +78,16 @@ def settings_of(experiment: "Experiment") -> Iterator[Setting]:
         )
         signal, matrix, channel = (part.value for part in chosen)
         model = maker.model(signal, matrix, channel, measurements)
-        if seen.setdefault(repr(model.describe()), label) != label:
-            raise InputError(f"{label} and {seen[repr(model.describe())]} are the same.")
+        if label and seen.setdefault(model.key, label) != label:
+            raise InputError(f"{label} and {seen[model.key]} are the same instances.")
         is_fitted = experiment.prior is None and model.prior is not None
         yield Setting(model, maker.cells(model), names, label, is_fitted)
 
 
 def _brief(label: str, rivals: list[Part]) -> str:
     """Only the parameters, if they are all that differs."""
-    name, bracket, parameters = label.partition("(")
-    alike = bracket and all(rival.label.startswith(f"{name}(") for rival in rivals)
+    name, _, parameters = label.partition("(")
+    alike = all(getattr(r.value, "name", None) == name and "(" in r.label for r in rivals)
     return parameters.removesuffix(")") if alike else label
 
 

@@ -117,6 +117,8 @@ class _Resolver:
             pickled = _pickled(parameters, f"the parameters of {name}")
             label = _call(entry.label or name, parameters, entry.swept if entry.label else None)
             definition = _call(entry.target if isinstance(entry.target, str) else name, parameters)
+            if name in registry.BUILT_IN and not code.module.startswith("csbench."):
+                definition += ", not the built-in one"
             yield Solver(
                 label,
                 str(key),
@@ -126,6 +128,7 @@ class _Resolver:
                 pickled,
                 is_genie=is_genie,
                 definition=definition,
+                version=found.version,
             )
 
     def _of_estimates(self, entry: _Entry) -> Solver:
@@ -155,15 +158,9 @@ class _Resolver:
         if colon:
             return attribute, *self._of_module(Code(source, attribute, b"", search_path), entry)
         for name in (attribute, plain_name(attribute)):
-            points = entry_points(group=registry.ENTRY_POINT_GROUP, name=name)
             if found := registry.registered(name):
-                for point in points if registry.is_built_in(found) else ():
-                    raise InputError(
-                        f"{name!r} is built in, and an installed package claims that name too. "
-                        f'Rename its entry point, and meanwhile list it as "{point.value}".'
-                    )
                 return name, *self._of_object(found, entry)
-            for point in points:
+            for point in entry_points(group=registry.ENTRY_POINT_GROUP, name=name):
                 code = Code(point.module, point.attr, b"", tuple(sys.path))
                 return name, *self._of_module(code, entry)
         if target.endswith(".py"):

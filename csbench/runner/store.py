@@ -62,23 +62,30 @@ class Store:
     def rows(self, header: Header) -> dict[RowKey, Row]:
         """The rows that count for `header`. Of two rows for one solve, the later decides."""
         solvers = {entrant.key for entrant in header.algorithms}
-        instances = {setting.instances for setting in header.settings}
+        models = {setting.instances: setting.model for setting in header.settings}
         cells = {
             (setting.instances, *cell) for setting in header.settings for cell in setting.cells
         }
         current = {}
         for path, theirs in self.headers().items():
-            if instances.isdisjoint(setting.instances for setting in theirs.settings):
+            if models.keys().isdisjoint(setting.instances for setting in theirs.settings):
                 continue
             if solvers.isdisjoint(entrant.key for entrant in theirs.algorithms):
                 continue
+            rebudgeted = {
+                s.instances for s in theirs.settings if s.model != models.get(s.instances)
+            }
             for row in _read_rows(path):
                 key = row_key(row)
                 if key[0] in solvers and key[1:5] in cells and row.trial < header.trials:
                     # Under another timeout, a solve that came near it might have ended otherwise.
                     seconds, limit = row.seconds, header.timeout
                     timed_out = row.status == "timeout"
-                    if seconds is None or (seconds >= limit if timed_out else seconds <= limit):
+                    if seconds is None:  # a timeout is then a lazy matrix's budget
+                        counts = not (timed_out and row.instances in rebudgeted)
+                    else:
+                        counts = seconds >= limit if timed_out else seconds <= limit
+                    if counts:
                         current[key] = row
                     elif key in current and current[key].status in _RETRIED:
                         del current[key]  # a failure that has since been retried

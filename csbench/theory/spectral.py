@@ -34,12 +34,12 @@ class SpectralCurve(ScannedCurve):
         return np.einsum("...i,...i", values, inverse), inverse.sum(axis=1)
 
     def rate_of(self, s: Array, mse: Array, noise_var: Array) -> Array:
-        """Above rate 1 it solves `mse = noise_var E[1 / (value + t)]`, which cannot cancel."""
+        """As h nears 1 above rate 1, it solves `mse = noise_var E[1 / (value + t)]` instead."""
         mse = np.maximum(mse, self.least_mse)
         h = np.minimum(s * mse, 1 - 1e-16)
         t = noise_var * (1 - h) / mse
         passed, inverse = self._mean_inverse(np.ones(1), t)
-        is_tall = mse < noise_var * inverse
+        is_tall = (h > 0.5) & (mse < noise_var * inverse)
 
         def surplus(log_rate: Array, which: Array) -> Array:
             rate = np.exp(log_rate)
@@ -48,7 +48,10 @@ class SpectralCurve(ScannedCurve):
             wide = np.minimum(rate, 1) * passed / h[which]
             return np.log(np.where(is_tall[which], tall, wide))
 
-        low, high = np.where(is_tall, 0, np.log(h)), np.where(is_tall, _MOST_LOG_RATE, 0)
+        low, high = (
+            np.where(is_tall, 0, np.log(h)),
+            np.where(is_tall | (h <= 0.5), _MOST_LOG_RATE, 0),
+        )
         guess = np.log(np.where(is_tall, 1 + s * noise_var, h / passed))
         return np.exp(find_root(surplus, low, high, guess=guess, slope=1.0, tolerance=1e-12))
 

@@ -48,15 +48,19 @@ class Products(ABC):
         self.y = np.zeros((len(problems), heights[-1]))
         for k, problem in enumerate(problems):
             self.y[k, : rows[k]] = problem.y
-
-    def row_energy(self) -> Array:
+        self._measure()
+        self.row_energy = (self.energy.sum(axis=1) / self.heights)[self.height].tolist()
         """For each problem, the mean squared norm of a row."""
-        return (self.energy.sum(axis=1) / self.heights)[self.height]
-
-    def has_mean(self) -> Array:
+        chance = 1.5 + 10 / math.sqrt(self.n)
+        self.has_mean = [
+            self.mean_energy[height] > chance * energy
+            for height, energy in zip(self.height, self.row_energy, strict=True)
+        ]
         """For each problem, whether its rows have far more in common than chance would give."""
-        by_chance = (1.5 + 10 / math.sqrt(self.n)) * self.row_energy()
-        return self.mean_energy[self.height] > by_chance
+
+    @abstractmethod
+    def _measure(self) -> None:
+        """Set `energy` and `mean_energy`."""
 
     def strips(self) -> tuple[Array, Array, Sweeper]:
         """The matrix as strips of rows, in the form that `kernels.gamp` takes.

@@ -1,13 +1,10 @@
 """Products with a matrix that offers nothing else."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from csbench.algorithms.products.base import PlainSweeper, Products, Sweeper, back_project
 from csbench.errors import InputError
 from csbench.kernels.arrays import Array
-from csbench.model.problem import Problem
 
 _PROBED_ENTRIES = 30_000  # enough to know an operator's scale to 1%
 _MOST_PROBES = 64
@@ -16,10 +13,6 @@ _COLUMN_PROBES = 32
 
 class OperatorProducts(Products):
     """The columns' norms are measured on random vectors, unless the operator states them."""
-
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        super().__init__(problems)
-        self._measure()
 
     def _measure(self) -> None:
         self.energy = np.repeat(self.heights[:, None] / self.n, self.n, axis=1)
@@ -32,9 +25,11 @@ class OperatorProducts(Products):
             count = max(min(-(-_PROBED_ENTRIES // self.n), _MOST_PROBES), _COLUMN_PROBES)
             squares = np.zeros(self.n)
             for _ in range(count):
-                squares += back_project(A, rng.choice([-1.0, 1.0], m)) ** 2
-            self.energy[index] = _shrunk(squares / count, count)
-            self.mean_energy[index] = np.square(back_project(A, np.ones(m))).sum() / m
+                signs = rng.choice([-1.0, 1.0], m)
+                squares += back_project(A, signs - signs.mean()) ** 2
+            of_mean = np.square(back_project(A, np.ones(m))) / m  # measured apart, and exactly
+            self.energy[index] = _shrunk(squares / count, count) + of_mean
+            self.mean_energy[index] = of_mean.sum()
         if not np.isfinite(self.energy).all():
             raise InputError("The operator A returned a NaN or infinite value.")
 

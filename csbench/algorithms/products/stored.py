@@ -1,16 +1,16 @@
 """Products with an array, through a packed copy whose rounding stays within what is allowed."""
 
-from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from csbench.algorithms.products.base import BOTH, PlainSweeper, Products, Sweeper
 from csbench.kernels import dense, sweep
-from csbench.kernels.arrays import Array, aligned_zeros
+from csbench.kernels.arrays import Array, aligned, read_only
 from csbench.machine import require_memory
-from csbench.model.problem import Problem
 
 _ENTRIES_PER_MICROSECOND = 8000
+_WORTH_PACKING = 40_000  # entries
 _LEAST_PEAK = {np.dtype(kind): 1e-8 * np.sqrt(np.finfo(kind).tiny) for kind in (np.float32, float)}
 
 
@@ -19,58 +19,84 @@ def _shares(rows: int, columns: int, most: int = 8) -> int:
     return most if rows * columns >= 2**18 and rows >= 8 * most else 1
 
 
+def _bounds(rows: int, columns: int) -> list[int]:
+    shares = _shares(rows, columns)
+    return [share * rows // shares for share in range(shares + 1)]
+
+
+def residual_and_gradient(
+    A: Array, x: Array, y: Array, gradient: bool = True
+) -> tuple[Array, Array]:
+    """`r = y - A x` and `A^T r`, on as many rows as y has, in one pass."""
+    bounds, residual = np.array(_bounds(y.size, x.size)), np.zeros(y.size)
+    parts = np.zeros((bounds.size - 1, x.size if gradient else 0))
+    work = 2 * y.size * x.size / _ENTRIES_PER_MICROSECOND
+    dense.residual_and_gradient(A, bounds, x, y, residual, parts, microseconds=work)
+    return residual, parts.sum(axis=0)
+
+
 def _padded(rows: int, columns: int) -> Array:
     strips = -(-columns // sweep.STRIP)
     # An odd number of cache lines per row spreads a block's rows over the whole cache.
     strips += (2 - strips) % 4 if strips > 16 else 0
     shape = -(-rows // sweep.BLOCK) * sweep.BLOCK, strips * sweep.STRIP
     require_memory(2 * shape[0] * shape[1], f"A working copy of the {rows} x {columns} matrix")
-    return aligned_zeros(shape, np.int16)
+    return aligned(shape, np.int16, np.empty)
 
 
 class StoredProducts(Products):
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        super().__init__(problems)
+    def _measure(self) -> None:
         m, n = self.A.shape
-        work = m * n / _ENTRIES_PER_MICROSECOND
-        bounds = np.array(sorted({*self._bounds(m), *self.heights.tolist()}))
-        moments = np.zeros((bounds.size - 1, 2, n))
-        peak = np.zeros((bounds.size - 1, n), self.A.dtype)
-        dense.column_statistics(self.A, bounds, moments, peak, microseconds=work)
-        totals = np.array(
-            [moments[:stop].sum(axis=0) for stop in bounds.searchsorted(self.heights)]
+        bounds = np.array(sorted({*_bounds(m, n), *self.heights.tolist()}))
+        self.energy = np.empty((self.heights.size, n))
+        self.mean_energy = np.empty(self.heights.size)
+        bands, self._peak = np.zeros((bounds.size - 1, 3, n)), np.empty(n)
+        dense.column_statistics(
+            self.A, bounds, bands, microseconds=m * n / _ENTRIES_PER_MICROSECOND
         )
-        self.energy = totals[:, 1].copy()
-        self.mean_energy = np.square(totals[:, 0]).sum(axis=1) / self.heights
-        per_unit = sweep.ENTRY_RANGE / peak.max(axis=0, initial=_LEAST_PEAK[peak.dtype])
-        self.units, self.packed = 1 / per_unit.astype(float), _padded(m, n)
-        sweep.pack(self.A, per_unit, self.packed, microseconds=work)
+        dense.add_bands(bands, bounds, self.heights, self.energy, self.mean_energy, self._peak)
 
-    def _bounds(self, rows: int) -> list[int]:
-        shares = _shares(rows, self.n)
-        return [share * rows // shares for share in range(shares + 1)]
+    @cached_property
+    def _packed(self) -> tuple[Array, Array]:
+        """The integers, and what one of them is worth in each column."""
+        peak = np.maximum(self._peak, _LEAST_PEAK[self.A.dtype])
+        per_unit, packed = (sweep.ENTRY_RANGE / peak).astype(self.A.dtype), _padded(*self.A.shape)
+        sweep.pack(self.A, per_unit, packed, microseconds=self.A.size / _ENTRIES_PER_MICROSECOND)
+        return packed, np.reciprocal(per_unit, dtype=float)
 
     def sweeper(self) -> Sweeper:
+        if self.A.size < _WORTH_PACKING:
+            return _DirectSweeper(self.A, self.rows, self.y)
         scales = np.abs(self.y).max(axis=1)
-        return _PackedSweeper(self.packed, self.units, self.rows, self.y.copy(), scales, self)
+        return _PackedSweeper(*self._packed, self.rows, self.y.copy(), scales, self)
 
     def restricted(self, k: int, columns: Array, scale: float, exact: bool) -> Sweeper:
         rows, y = self.rows[k : k + 1], np.zeros((1, self.rows[k]))
-        if exact:
-            return PlainSweeper([self.matrices[k][:, columns].astype(float, copy=False)], y)
+        if exact or self.A.size < _WORTH_PACKING:
+            return _DirectSweeper(read_only(self.matrices[k].take(columns, axis=1)), rows, y)
         packed = _padded(y.size, columns.size)
         work = 4 * packed.size / _ENTRIES_PER_MICROSECOND
-        sweep.take_columns(self.packed, columns, packed, microseconds=work)
-        return _PackedSweeper(packed, self.units[columns], rows, y, np.array([scale]), self)
+        sweep.take_columns(self._packed[0], columns, packed, microseconds=work)
+        return _PackedSweeper(packed, self._packed[1][columns], rows, y, np.array([scale]), self)
 
     def residual_and_gradient(self, k: int, x: Array, gradient: bool = True) -> tuple[Array, Array]:
-        bounds, residual = np.array(self._bounds(int(self.rows[k]))), np.empty(self.rows[k])
-        parts = np.zeros((bounds.size - 1, self.n if gradient else 0))
-        work = 2 * residual.size * self.n / _ENTRIES_PER_MICROSECOND
-        dense.residual_and_gradient(
-            self.A, bounds, x, self.y[k], residual, parts, microseconds=work
-        )
-        return residual, parts.sum(axis=0)
+        return residual_and_gradient(self.A, x, self.y[k, : self.rows[k]], gradient)
+
+
+class _DirectSweeper(Sweeper):
+    """In full precision, and with nothing to set up."""
+
+    def __init__(self, A: Array, rows: Array, y: Array) -> None:
+        self.A, self.rows, self.y = A, rows, y
+
+    def sweep(
+        self, x: Array, z: Array, live: Array, out: Array, allowance: Array, halves: int = BOTH
+    ) -> None:
+        if halves == BOTH:
+            dense.sweep(self.A, self.rows, live, x, self.y, z, out)
+        else:
+            plain = PlainSweeper([self.A[:rows] for rows in self.rows], self.y)
+            plain.sweep(x, z, live, out, allowance, halves)
 
 
 class _PackedSweeper(Sweeper):
@@ -93,10 +119,10 @@ class _PackedSweeper(Sweeper):
         self.packed, self.units, self.rows, self.residual = packed, units, rows, y
         self.source, self.z_units = source, np.where(scales > 0, scales, 1.0)
         self.anchor, self.seen = np.zeros((2, count, units.size))
-        self.steps = aligned_zeros((count, width), np.int16)
+        self.steps = aligned((count, width), np.int16)
         self.step_units, self.drift = np.zeros((2, count))
         shares = _shares(len(packed), width, most=8 if count <= 8 else 4)
-        self.shares = aligned_zeros((shares, count, width), np.float32)
+        self.shares = aligned((shares, count, width), np.float32)
         vector_work = 0.002 * units.size * (count - 1)
         self._round_steps = sweep.round_steps.sized(vector_work)
         self._sweep = sweep.sweep.sized(packed.size * count / _ENTRIES_PER_MICROSECOND)

@@ -1,0 +1,228 @@
+"""Time each algorithm on each kind of problem at three sizes, beside its best baseline.
+
+Run `python -m benchmarks.wide`, or give a regular expression for some rows. The shapes and noise
+levels are not those of `peers`, to which the kernels were tuned. A contender counts only if its MSE
+is as good as csbench's.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas
+
+import csbench as cs
+from benchmarks import baselines
+from benchmarks.racing import decibels, draw, duration, hardware, race, repeated
+from csbench.kernels.arrays import Array
+
+SHAPES = {200: (0.45, 33), 2000: (0.27, 55), 20_000: (0.17, 44)}  # N: rate and gamma in dB
+SPARSER = cs.BernoulliGaussian(0.04)
+MIXTURE = cs.GaussianMixture([0.95, 0.03, 0.02], [0, 1, -0.5], [1e-6, 0.2, 2])
+BLOCKS = cs.BlockBernoulliGaussian(0.05, 5)
+_AS_GOOD_DB = 0.5
+_SAMPLE_SECONDS = 0.05
+
+Rivals = dict[str, Callable[[], Array]]
+
+
+@dataclass(frozen=True)
+class Case:
+    algorithm: str
+    title: str
+    rivals: Callable[[cs.Problem], Rivals]
+    keys: dict[str, Any] = field(default_factory=dict)
+    single: bool = False
+    """Whether both sides start from a float32 matrix."""
+
+
+def _plain_gamp(problem: cs.Problem) -> Rivals:
+    def solve() -> Array:
+        A, y = problem.A, problem.y
+        if isinstance(A, np.ndarray) and A[0].mean() > 0.05:
+            A, y = A - A.mean(axis=0), y - y.mean()
+        return baselines.numpy_gamp(A, y, problem.noise_var, SPARSER.sparsity)[0]
+
+    return {"NumPy": solve}
+
+
+def _numpy(solver: Callable[..., tuple[Array, int]], **options: Any) -> Callable[..., Rivals]:
+    return lambda problem: {"NumPy": lambda: solver(problem, **options)[0]}
+
+
+def _blind(problem: cs.Problem) -> Rivals:
+    first = cs.solve("em-gamp", problem, max_iter=1).details
+    start = np.array([first[name] for name in ("weights", "means", "variances")])
+    return _numpy(baselines.numpy_general_gamp, learn=start)(problem)
+
+
+def _lassos(problem: cs.Problem) -> Rivals:
+    penalty = cs.solve("lasso", problem, max_iter=1).details["penalty"]
+    names = ["sklearn-lasso", "celer", "skglm"] if isinstance(problem.A, np.ndarray) else ["spgl1"]
+    return {name: lambda n=name: cs.solve(n, problem, penalty=penalty).x for name in names}
+
+
+def _group_lassos(problem: cs.Problem) -> Rivals:
+    import celer
+
+    penalty = cs.solve("group-lasso", problem, max_iter=1).details["penalty"]
+    tol = 1e-4 * penalty / np.abs(problem.y @ problem.A).max()
+    model = celer.GroupLasso(BLOCKS.block_length, penalty / problem.m, tol=tol, fit_intercept=False)
+    return {"celer": lambda: model.fit(np.asfortranarray(problem.A), problem.y.copy()).coef_}
+
+
+def _ridges(problem: cs.Problem, is_genie: bool) -> Rivals:
+    def solve(iterate: bool) -> Array:
+        if not is_genie:
+            ridge = problem.noise_var / SPARSER.sparsity
+            return baselines.ridge(problem.A, problem.y, ridge, iterate)
+        x, B = np.zeros(problem.n), problem.A.compress(problem.support, axis=1)
+        x[problem.support] = baselines.ridge(B, problem.y, problem.noise_var, iterate)
+        return x
+
+    return {"Cholesky": partial(solve, False), "SciPy CG": partial(solve, True)}
+
+
+_GENERAL = _numpy(baselines.numpy_general_gamp)
+_ILL = {"matrix": {"name": "ill-conditioned", "condition": 30}}
+CASES = [
+    *(
+        Case("gamp", matrix, _plain_gamp, {"matrix": matrix}, single=True)
+        for matrix in ("gaussian", "rademacher", "shifted", "row-orthogonal", "dct")
+    ),
+    Case("gamp", "coupled", _numpy(baselines.numpy_coupled_gamp), {"matrix": "coupled"}),
+    Case("gamp", "three-part mixture", _GENERAL, {"prior": MIXTURE}, single=True),
+    Case("gamp", "blocks", _GENERAL, {"prior": BLOCKS}, single=True),
+    Case("gamp", "sign", _GENERAL, {"channel": "sign"}, single=True),
+    Case("gamp", "4 bits", _GENERAL, {"channel": {"name": "quantized", "bits": 4}}, single=True),
+    Case("em-gamp", "gaussian", _blind, single=True),
+    Case("vamp", "ill-conditioned", _numpy(baselines.numpy_vamp), _ILL),
+    Case("vamp", "dct", _numpy(baselines.numpy_vamp), {"matrix": "dct"}),
+    Case("lasso", "gaussian", _lassos),
+    Case("lasso", "ill-conditioned", _lassos, _ILL),
+    Case("lasso", "shifted", _lassos, {"matrix": {"name": "shifted", "mean": 0.01}}),
+    Case("lasso", "dct", _lassos, {"matrix": "dct"}),
+    Case("group-lasso", "blocks", _group_lassos, {"prior": BLOCKS}),
+    Case("lmmse", "gaussian", partial(_ridges, is_genie=False)),
+    Case("genie", "gaussian", partial(_ridges, is_genie=True)),
+]
+
+
+def _raced(contenders: dict[str, Callable[[], Any]]) -> tuple[dict[str, float], dict[str, Any]]:
+    """Quick ones are repeated within a sample, and slow ones get one round."""
+    once = {}
+    for name, contender in contenders.items():
+        start = time.perf_counter()
+        contender()
+        if (first := time.perf_counter() - start) < 0.2 or name == "csbench":
+            start = time.perf_counter()
+            contender()
+        once[name] = min(first, time.perf_counter() - start)
+    counts = {name: 1 + int(_SAMPLE_SECONDS / seconds) for name, seconds in once.items()}
+    batches = {name: partial(repeated, counts[name], each) for name, each in contenders.items()}
+    seconds, answers = race(batches, rounds=3 if sum(once.values()) < 3 else 1)
+    return {name: seconds[name] / counts[name] for name in seconds}, answers
+
+
+@cache
+def _read_rate(size: int) -> float:
+    """Bytes a second at which BLAS reads an array of this many."""
+    A = np.ones((size // 4096 + 1, 1024), np.float32)
+    seconds, _ = _raced({"csbench": partial(np.dot, A, A[0])})
+    return A.nbytes / seconds["csbench"]
+
+
+@cache
+def _gemm_rate() -> float:
+    A = np.ones((2000, 2000), order="F")
+    return 2 * 2000**3 / _raced({"csbench": partial(blas.dgemm, 1.0, A, A)})[0]["csbench"]
+
+
+def _limit(case: Case, problem: cs.Problem, iterations: int | None) -> float | None:
+    """One read of the matrix and one of its 16-bit copy an iteration, or a Gram matrix by GEMM."""
+    if not isinstance(A := problem.A, np.ndarray) or "lasso" in case.algorithm:
+        return None
+    if "gamp" in case.algorithm:
+        return A.nbytes / _read_rate(A.nbytes) + iterations * 2 * A.size / _read_rate(2 * A.size)
+    return problem.m**2 * problem.n / _gemm_rate() if case.algorithm == "vamp" else None
+
+
+def _cell(case: Case, n: int) -> str:
+    problem, x = draw(n, *SHAPES[n], **{"prior": SPARSER} | case.keys)
+    if case.single and isinstance(problem.A, np.ndarray):
+        problem = replace(problem, A=problem.A.astype(np.float32))
+    ours = partial(cs.solve, case.algorithm, problem)
+    with np.errstate(all="ignore"):
+        seconds, answers = _raced({"csbench": ours, **case.rivals(problem)})
+    own, estimate = seconds.pop("csbench"), answers.pop("csbench")
+    good = [k for k in seconds if decibels(answers[k], x) < decibels(estimate.x, x) + _AS_GOOD_DB]
+    if not good:
+        return f"{duration(own)}, the baseline fails"
+    best, limit = min(good, key=seconds.get), _limit(case, problem, estimate.iterations)
+    rival = "" if best == "NumPy" else f" {best}"
+    beside = f" ({limit / own:.0%})" if limit else ""
+    return f"{duration(own)}, **{seconds[best] / own:.1f}x**{rival}{beside}"
+
+
+def _theory() -> Iterator[tuple[str, str]]:
+    """At one point, where a plain script has the least to lose."""
+    point, sign = (SPARSER, 0.17, 1e-4), {"channel": "sign"}
+    calls = {
+        "replica": (partial(cs.replica, *point), partial(baselines.quad_bp_mse, 0.04, *point[1:])),
+        "lasso_prediction": (
+            partial(cs.lasso_prediction, *point),
+            partial(baselines.scipy_lasso_mse, *point),
+        ),
+        "replica, ill-conditioned": [partial(cs.replica, *point, **_ILL)],
+        "replica, sign": [partial(cs.replica, *point, **sign)],
+        "thresholds": [partial(cs.thresholds, SPARSER, 1e-4)],
+        "fixed_points": [partial(cs.fixed_points, *point)],
+        "least_rate": [partial(cs.least_rate, SPARSER, 1e-3, 1e-4)],
+    }
+    for name, contenders in calls.items():
+        own, *theirs = _raced(dict(zip(("csbench", "SciPy"), contenders, strict=False)))[0].values()
+        yield f"`{name}`", duration(own) + "".join(f", **{t / own:.1f}x** SciPy" for t in theirs)
+
+
+def _commands() -> Iterator[tuple[str, str]]:
+    commands = [
+        "--help",
+        "list",
+        "bound --sparsity 0.04 --rate 0.17 --gamma-db 44",
+        "run quick --n 200 --out small",
+        "run quick --out old",
+        "run quick --out new --no-report",
+        "report old",
+        "compare old new",
+    ]
+    with tempfile.TemporaryDirectory() as warm, tempfile.TemporaryDirectory() as timed:
+        for command in commands:
+            for folder in (warm, timed):
+                start, arguments = time.perf_counter(), ["-m", "csbench", *command.split()]
+                done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True)
+            assert done.returncode < 2, done.stderr
+            yield f"`csbench {command}`", duration(time.perf_counter() - start)
+
+
+def main(pattern: str = "") -> None:
+    print(hardware(), end="\n\n")
+    print("| algorithm | problem |", " | ".join(f"N = {n:,}" for n in SHAPES), "|")
+    print("| --- " * (2 + len(SHAPES)) + "|")
+    for case in (case for case in CASES if re.search(pattern, f"{case.algorithm} {case.title}")):
+        cells = " | ".join(_cell(case, n) for n in SHAPES)
+        print(f"| `{case.algorithm}` | {case.title} | {cells} |", flush=True)
+    print("\n| call | time |\n| --- | --- |")
+    for title, rows in (("theory", _theory), ("commands", _commands)):
+        for name, text in rows() if re.search(pattern, title) else ():
+            print(f"| {name} | {text} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
