@@ -12,7 +12,7 @@ from csbench.kernels.arrays import Array
 from csbench.runner.provenance import machine
 
 SPARSE = cs.BernoulliGaussian(0.1)
-_REST_SECONDS = 0.3  # for the last contender's idle threads to stop spinning
+_REST_SECONDS = 0.15  # for the last contender's idle threads to stop spinning
 
 
 def duration(seconds: float) -> str:

@@ -1,8 +1,8 @@
 """Time each algorithm on each kind of problem at three sizes, beside its best baseline.
 
-Run `python -m benchmarks.wide`, or give a regular expression for some rows. The shapes and noise
-levels are not those of `peers`, to which the kernels were tuned. A contender counts only if its MSE
-is as good as csbench's.
+Run `python -m benchmarks.wide`, or give a regular expression for some rows and the largest N.
+The shapes and noise levels are not those of `peers`, to which the kernels were tuned. A contender
+counts only if its MSE is as good as csbench's.
 """
 
 import re
@@ -23,12 +23,12 @@ from benchmarks import baselines
 from benchmarks.racing import decibels, draw, duration, hardware, race, repeated
 from csbench.kernels.arrays import Array
 
-SHAPES = {200: (0.45, 33), 2000: (0.27, 55), 20_000: (0.17, 44)}  # N: rate and gamma in dB
-SPARSER = cs.BernoulliGaussian(0.04)
-MIXTURE = cs.GaussianMixture([0.95, 0.03, 0.02], [0, 1, -0.5], [1e-6, 0.2, 2])
+SHAPES = {200: (0.45, 33), 2000: (0.27, 55), 20_000: (0.16, 44)}  # N: rate and gamma in dB
+SPARSER = cs.BernoulliGaussian(0.025)
+MIXTURE = cs.GaussianMixture([0.96, 0.025, 0.015], [0, 1, -0.5], [1e-6, 0.2, 2])
 BLOCKS = cs.BlockBernoulliGaussian(0.05, 5)
-_AS_GOOD_DB = 0.5
-_SAMPLE_SECONDS = 0.05
+AS_GOOD_DB = 0.5
+_SAMPLE_SECONDS, _SLOW_SECONDS = 0.1, 2
 
 Rivals = dict[str, Callable[[], Array]]
 
@@ -65,7 +65,9 @@ def _blind(problem: cs.Problem) -> Rivals:
 
 def _lassos(problem: cs.Problem) -> Rivals:
     penalty = cs.solve("lasso", problem, max_iter=1).details["penalty"]
-    names = ["sklearn-lasso", "celer", "skglm"] if isinstance(problem.A, np.ndarray) else ["spgl1"]
+    # At the largest size the other two take minutes, and `peers` shows them to be the slower.
+    names = ["skglm", *["sklearn-lasso", "celer"] * (problem.n < max(SHAPES))]
+    names = names if isinstance(problem.A, np.ndarray) else ["spgl1"]
     return {name: lambda n=name: cs.solve(n, problem, penalty=penalty).x for name in names}
 
 
@@ -115,19 +117,18 @@ CASES = [
 ]
 
 
-def _raced(contenders: dict[str, Callable[[], Any]]) -> tuple[dict[str, float], dict[str, Any]]:
-    """Quick ones are repeated within a sample, and slow ones get one round."""
-    once = {}
-    for name, contender in contenders.items():
-        start = time.perf_counter()
+def _raced(
+    contenders: dict[str, Callable[[], Any]], is_small: bool = False
+) -> tuple[dict[str, float], dict[str, Any]]:
+    """Quick ones are repeated within a sample. Slow ones, warm from a smaller size, run once."""
+    for contender in contenders.values() if is_small else ():
         contender()
-        if (first := time.perf_counter() - start) < 0.2 or name == "csbench":
-            start = time.perf_counter()
-            contender()
-        once[name] = min(first, time.perf_counter() - start)
+    once, answers = race(contenders, rounds=1)
+    if max(once.values()) > _SLOW_SECONDS:
+        return once, answers
     counts = {name: 1 + int(_SAMPLE_SECONDS / seconds) for name, seconds in once.items()}
     batches = {name: partial(repeated, counts[name], each) for name, each in contenders.items()}
-    seconds, answers = race(batches, rounds=3 if sum(once.values()) < 3 else 1)
+    seconds, answers = race(batches, rounds=3)
     return {name: seconds[name] / counts[name] for name in seconds}, answers
 
 
@@ -160,9 +161,9 @@ def _cell(case: Case, n: int) -> str:
         problem = replace(problem, A=problem.A.astype(np.float32))
     ours = partial(cs.solve, case.algorithm, problem)
     with np.errstate(all="ignore"):
-        seconds, answers = _raced({"csbench": ours, **case.rivals(problem)})
+        seconds, answers = _raced({"csbench": ours, **case.rivals(problem)}, n == min(SHAPES))
     own, estimate = seconds.pop("csbench"), answers.pop("csbench")
-    good = [k for k in seconds if decibels(answers[k], x) < decibels(estimate.x, x) + _AS_GOOD_DB]
+    good = [k for k in seconds if decibels(answers[k], x) < decibels(estimate.x, x) + AS_GOOD_DB]
     if not good:
         return f"{duration(own)}, the baseline fails"
     best, limit = min(good, key=seconds.get), _limit(case, problem, estimate.iterations)
@@ -175,7 +176,7 @@ def _theory() -> Iterator[tuple[str, str]]:
     """At one point, where a plain script has the least to lose."""
     point, sign = (SPARSER, 0.17, 1e-4), {"channel": "sign"}
     calls = {
-        "replica": (partial(cs.replica, *point), partial(baselines.quad_bp_mse, 0.04, *point[1:])),
+        "replica": (partial(cs.replica, *point), partial(baselines.quad_bp_mse, SPARSER.sparsity, *point[1:])),
         "lasso_prediction": (
             partial(cs.lasso_prediction, *point),
             partial(baselines.scipy_lasso_mse, *point),
@@ -211,12 +212,13 @@ def _commands() -> Iterator[tuple[str, str]]:
             yield f"`csbench {command}`", duration(time.perf_counter() - start)
 
 
-def main(pattern: str = "") -> None:
+def main(pattern: str = "", largest: str = "inf") -> None:
+    sizes = [n for n in SHAPES if n <= float(largest)]
     print(hardware(), end="\n\n")
-    print("| algorithm | problem |", " | ".join(f"N = {n:,}" for n in SHAPES), "|")
-    print("| --- " * (2 + len(SHAPES)) + "|")
+    print("| algorithm | problem |", " | ".join(f"N = {n:,}" for n in sizes), "|")
+    print("| --- " * (2 + len(sizes)) + "|")
     for case in (case for case in CASES if re.search(pattern, f"{case.algorithm} {case.title}")):
-        cells = " | ".join(_cell(case, n) for n in SHAPES)
+        cells = " | ".join(_cell(case, n) for n in sizes)
         print(f"| `{case.algorithm}` | {case.title} | {cells} |", flush=True)
     print("\n| call | time |\n| --- | --- |")
     for title, rows in (("theory", _theory), ("commands", _commands)):

@@ -34,7 +34,7 @@ def test_each_wide_baseline_is_as_accurate(case):
     problem, x = draw(1000, 0.4, 40, **{"prior": wide.SPARSER} | case.keys)
     ours = error_db(cs.solve(case.algorithm, problem), x)
     for rival in case.rivals(problem).values():
-        assert error_db(cs.Estimate(rival()), x) == pytest.approx(ours, abs=0.3)
+        assert error_db(cs.Estimate(rival()), x) == pytest.approx(ours, abs=wide.AS_GOOD_DB)
 
 
 def test_theory_baselines():

@@ -9,9 +9,14 @@ from scipy import integrate, special, stats
 from support import BINARY, SPARSE, db, draw, error_db, experiment, median_db, run
 
 import csbench as cs
-from csbench.model.bins import in_bins
+from csbench.kernels import bins
 from csbench.model.channels import QuantizedChannel
 from csbench.theory.quantized import _quantiser
+
+
+def in_bins(lower, upper):
+    bins.in_bins(np.ravel(lower), np.ravel(upper), out := np.empty((3, np.size(lower))))
+    return out.squeeze()
 
 
 def bits(count):

@@ -15,7 +15,7 @@ from .common import BLOCKS, SIZES, SPARSE, THREADS, Timed, instance, use_threads
 # The checkout's registry, and not the installed commit's: asv pairs results by their position.
 _SOURCE = Path(__file__).parents[2] / "csbench" / "algorithms" / "registry.py"
 (_NAMES,) = (
-    list(ast.literal_eval(node.value))
+    [name for name, module in ast.literal_eval(node.value).items() if module != "peers"]
     for node in ast.parse(_SOURCE.read_text()).body
     if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "BUILT_IN"
 )
@@ -45,6 +45,19 @@ class Speed(Timed):
 
     def time_solve(self, name, *_):
         cs.solve(name, self.problem)
+
+
+class Models(Timed):
+    """GAMP on each kind of operator, and through a quantiser. Drawing the instance is included."""
+
+    params, param_names = ["gaussian-lazy", "coupled", "dct", "sign"], ["model"]
+
+    def setup(self, model):
+        self.time_gamp(model)
+
+    def time_gamp(self, model):
+        keys = {"channel" if model == "sign" else "matrix": model}
+        cs.solve("gamp", instance(3000, **keys).problem)
 
 
 class Memory:

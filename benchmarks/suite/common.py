@@ -26,5 +26,6 @@ def use_threads(threads):
         threadpoolctl.threadpool_limits(1, "blas")
 
 
-def instance(n, prior=SPARSE, trial=0):
-    return cs.Experiment(n=n, rate=0.4, gamma_db=40, prior=prior, algorithms=[]).instance(trial)
+def instance(n, prior=SPARSE, trial=0, **keys):
+    experiment = cs.Experiment(n=n, rate=0.4, gamma_db=40, prior=prior, algorithms=[], **keys)
+    return experiment.instance(trial)

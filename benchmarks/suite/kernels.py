@@ -1,6 +1,7 @@
 """Each kernel, through the thinnest wrapper that sets it up.
 
-Those of the update rules and of the walk over patterns are timed inside their algorithms.
+Those of the update rules and of the walk over patterns are timed inside their algorithms. A
+kernel that older commits lack is imported where it is used, so that the rest still run on those.
 """
 
 import numpy as np
@@ -70,6 +71,28 @@ def take_columns(n):
     return lambda: products.restricted(0, columns, 1.0, exact=False)
 
 
+def denoise_and_count(n):
+    from csbench.model.learning import LearnedMixture
+
+    arrays = np.full((4, 1, 20 * n), 100.0)
+    arrays[0] = SPARSE.sample(20 * n, np.random.default_rng(0))
+    return lambda: LearnedMixture(*SPARSE.marginal.table[:3]).denoise_into(*arrays)
+
+
+def combine(n):
+    from csbench.kernels.combine import add_and_project
+
+    rows = np.ones((40, 20 * n))
+    return lambda: add_and_project(rows[2:], np.zeros(38), rows[0], rows[1])
+
+
+def evolve(n):
+    from csbench.model.coupling import Coupling
+
+    coupling, hardness = Coupling(0.19, 12, 0.25, 0.1, 2, 0.5), np.ones((n // 100, 12))
+    return lambda: coupling.evolved(SPARSE, 1e-6, hardness)
+
+
 def ordered_product(n):
     A, columns = instance(n).problem.A, np.arange(0, n, 4)
     return lambda: reproducible_product(A, columns, A[0, : columns.size])
@@ -80,6 +103,7 @@ _KERNELS = {
     for make in (
         *(scalar_mmse, mutual_information, soft_threshold, denoise_entries, denoise_blocks, sweep),
         *(sweep_batch, measure_and_pack, residual_and_gradient, take_columns, ordered_product),
+        *(denoise_and_count, combine, evolve),
     )
 }
 

@@ -17,6 +17,8 @@ _OF_MANY = {
 _OF_ONE = {
     "fixed_points": lambda: cs.fixed_points(SPARSE, 0.19, 1e-6),
     "cusp": lambda: cs.cusp(SPARSE),
+    "spectral": lambda: cs.replica(SPARSE, 0.3, 1e-6, matrix="ill-conditioned"),
+    "quantized": lambda: cs.replica(SPARSE, 0.3, 1e-6, channel="sign"),
     "donoho_tanner": lambda: cs.donoho_tanner(SPARSE),
 }
 

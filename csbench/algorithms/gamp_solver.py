@@ -13,6 +13,7 @@ from csbench.algorithms.registry import Estimate
 from csbench.errors import positive, whole_number
 from csbench.kernels import gamp as rules
 from csbench.kernels.arrays import Array, read_only
+from csbench.kernels.bins import output_step
 from csbench.machine import require_memory
 from csbench.model.problem import Problem
 
@@ -154,21 +155,14 @@ class _Iteration:
         self, x: Array, z: Array, live: Array, back: Array, allowance: Array
     ) -> None:
         """The output step: each measurement is replaced by its posterior mean within its bin."""
-        from csbench.model.bins import in_bins
-
         self.sweeper.sweep(x, z, live, back, allowance, FORWARD)
-        for k in live:
-            problem, state = self.problems[k], self.states[k]
-            assert problem.bins is not None
-            for strip, level in zip(self.strips, self.levels[k], strict=True):
-                rows = slice(strip[rules.TOP], min(strip[rules.BOTTOM], problem.m))
-                deviation = np.sqrt(
-                    max(level[rules.V] + state[rules.NOISE_VAR], state[rules.FLOOR])
-                )
-                predicted = problem.y[rows] - z[k, rows]
-                with np.errstate(invalid="ignore", over="ignore"):  # divergence is noticed later
-                    shift, kept, _ = in_bins(*((problem.bins[rows].T - predicted) / deviation))
-                z[k, rows], level[rules.KEPT] = deviation * shift, max(kept.mean(), 1e-30)
+        for k in live.tolist():
+            bins, y, state = self.problems[k].bins, self.problems[k].y, self.states[k].tolist()
+            assert bins is not None
+            for strip, level in zip(self.strips.tolist(), self.levels[k], strict=True):
+                rows = slice(strip[rules.TOP], min(strip[rules.BOTTOM], y.size))
+                variance = max(level[rules.V] + state[rules.NOISE_VAR], state[rules.FLOOR])
+                level[rules.KEPT] = output_step(bins[rows], y[rows], variance**0.5, z[k, rows])
         self.sweeper.sweep(x, z, live, back, allowance, BACKWARD)
 
     def _restart(self, k: int) -> None:

@@ -24,18 +24,15 @@ def _denoise_chunk(
     for k in range(components):
         centre, spread, log_weight = mixture[1, k], mixture[2, k], mixture[3, k]
         weight, kept = work[k], work[components + k]
-        for i in range(size):  # the share of the prior variance that is left
-            kept[i] = 1 / (1 + snr[i] * spread) if spread > 0 else 1.0
         for i in range(size):
-            weight[i] = log_weight - 0.5 * snr[i] * kept[i] * (r[i] - centre) ** 2
-            top[i] = np.fmax(top[i], weight[i])
+            kept[i] = share = 1 / (1 + snr[i] * spread) if spread > 0 else 1.0  # of the variance
+            weight[i] = own = log_weight - 0.5 * snr[i] * share * (r[i] - centre) ** 2
+            top[i] = np.fmax(top[i], own)
     for k in range(components):
         centre, spread = mixture[1, k], mixture[2, k]
         weight, kept = work[k], work[components + k]
         for i in range(size):
-            weight[i] = exp(weight[i] - top[i])
-        for i in range(size if spread > 0 else 0):
-            weight[i] *= math.sqrt(kept[i])
+            weight[i] = exp(weight[i] - top[i]) * (math.sqrt(kept[i]) if spread > 0 else 1.0)
         for i in range(size):
             total[i] += weight[i]
             mean[i] += weight[i] * (centre + snr[i] * spread * kept[i] * (r[i] - centre))

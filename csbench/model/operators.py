@@ -24,6 +24,8 @@ class Operator(LinearOperator):
     finding that out.
     """
 
+    imag = np.float64(0)  # solvers ask `np.isreal(A)`, which must not count as wanting entries
+
     def __init__(
         self, shape: tuple[int, int], forward: Product, backward: Product, is_standard: bool = False
     ) -> None:

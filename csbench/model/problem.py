@@ -1,5 +1,6 @@
 """What an algorithm is given."""
 
+import math
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from csbench.errors import InputError, non_negative
 from csbench.kernels.arrays import Array, read_only
+from csbench.kernels.bins import output_step
 from csbench.machine import require_memory
 from csbench.model.checks import finite_array, real_array, require_finite, vector
 from csbench.model.priors import Prior, checked_prior
@@ -119,16 +121,19 @@ def checked_matrix(A: Any) -> Any:
 
 
 def quantized_fields(bins: Array, signal_power: float, noise_var: float) -> dict[str, Any]:
-    """A problem's fields for these bins. `signal_power` is the mean square of `A x`."""
-    from csbench.model.bins import dequantised
+    """A problem's fields for these bins. `signal_power` is the mean square of `A x`.
 
-    y, error_var = dequantised(bins, signal_power, noise_var)
-    linear = {"y": read_only(y), "noise_var": error_var}
-    return linear | {"bins": read_only(bins), "analog_noise_var": noise_var}
+    Each bin's centroid is scaled up until its error is uncorrelated with `A x` (Bussgang's
+    decomposition).
+    """
+    bins, centroids, total = read_only(bins), np.zeros(len(bins)), signal_power + noise_var
+    gain = output_step(bins, read_only(centroids.copy()), math.sqrt(total) or 1.0, centroids)
+    linear = {"y": read_only(centroids / gain), "noise_var": noise_var + total * (1 / gain - 1)}
+    return linear | {"bins": bins, "analog_noise_var": noise_var}
 
 
 def _checked_bins(value: Any, m: int) -> Array:
-    bins = real_array("bins", value).astype(float)
+    bins = real_array("bins", value).astype(float, order="C")
     if bins.shape != (m, 2):
         raise InputError(f"bins must have shape ({m}, 2), for two edges each, not {bins.shape}.")
     if (wrong := np.flatnonzero(~(bins[:, 0] < bins[:, 1]))).size:

@@ -74,7 +74,7 @@ def checked_results(results: pd.DataFrame) -> pd.DataFrame:
     if absent := {name: value for name, value in _OPTIONAL.items() if name not in results}:
         results = results.assign(**absent)
     if results["setting"].hasnans:  # as after a trip through CSV
-        results = results.fillna({"setting": ""}).astype({"setting": str})
+        results = results.assign(setting=results["setting"].astype(object).fillna(""))
     if results.groupby("setting")["instances"].nunique().max() > 1:
         raise InputError("These results come from different instances, so they cannot be compared.")
     return results

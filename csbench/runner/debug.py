@@ -10,6 +10,8 @@ from csbench.runner.experiment import Experiment
 from csbench.runner.session import Session, explain
 from csbench.runner.solvers import solvers_of
 
+_STANDARD_ERROR = 2
+
 
 def debug(experiment: Experiment, label: str, trial: int, **cell: Any) -> bool:
     """Run one solve as a run would, enter pdb if it raises, and say whether it succeeded."""
@@ -19,7 +21,7 @@ def debug(experiment: Experiment, label: str, trial: int, **cell: Any) -> bool:
     session, (model, found), solver = Session(), experiment.cell(**cell), solvers[label]
     session.add(solver)
     session.open_trial(model, found, whole_number("trial", trial, least=0), True)
-    faulthandler.enable()
+    faulthandler.enable(_STANDARD_ERROR)
     try:
         (estimate,), seconds = session.estimates(solver.key, [found])
     except InvalidEstimate as error:

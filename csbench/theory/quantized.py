@@ -15,13 +15,13 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from csbench.kernels.arrays import Array
-from csbench.model.bins import in_bins
+from csbench.kernels.bins import in_bins
 from csbench.model.channels import Channel
 from csbench.model.mixture import Mixture
 from csbench.theory.scanned import ScannedCurve
 
 _REACH = 8.5  # deviations
-_NODES = 40
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 _MOST_SUMMED_BINS = 64
 _STEP = 0.1
 
@@ -30,10 +30,9 @@ def _summed_bins(edges: Array) -> tuple[Array, Array, Array]:
     """Bins, and how many each stands for. Many narrow ones are as good as a continuum."""
     if edges.size - 1 <= _MOST_SUMMED_BINS:
         return edges[1:-1], edges[2:], np.ones(edges.size - 2)
-    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     last, width = edges[-2], edges[2] - edges[1]
-    lower = np.append(last * nodes - width / 2, last)
-    return lower, np.append(lower[:-1] + width, np.inf), np.append(weights * last / width, 1)
+    lower = np.append(last * _NODES - width / 2, last)
+    return lower, np.append(lower[:-1] + width, np.inf), np.append(_WEIGHTS * last / width, 1)
 
 
 def _kept(edges: Array, share: float) -> float:
@@ -47,12 +46,13 @@ def _kept(edges: Array, share: float) -> float:
     start = np.maximum(-_REACH, (-_REACH * spread - lower) / deviation)
     stop = np.minimum((upper - lower) / 2, _REACH * spread - lower) / deviation
     half = np.maximum(np.minimum(stop, _REACH) - start, 0) / 2
-    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
-    offset = start + half * (1 + nodes)
-    score, _, probability = in_bins(-offset, (upper - lower) / deviation - offset)
+    offset = start + half * (1 + _NODES)
+    moments = np.empty((3, offset.size))
+    in_bins(-offset.ravel(), ((upper - lower) / deviation - offset).ravel(), moments)
+    score, _, probability = moments.reshape(3, *offset.shape)
     density = np.exp(-0.5 * ((lower + deviation * offset) / spread) ** 2) / np.sqrt(2 * np.pi)
     return (
-        2 * deviation / spread * (counts * half * weights * density * probability * score**2).sum()
+        2 * deviation / spread * (counts * half * _WEIGHTS * density * probability * score**2).sum()
     )
 
 

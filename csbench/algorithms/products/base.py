@@ -85,7 +85,7 @@ class Products(ABC):
 
 def back_project(A: Any, z: Array) -> Array:
     try:
-        return np.asarray(A.T @ z, float)
+        return np.asarray(z @ A if isinstance(A, np.ndarray) else A.rmatvec(z), float)
     except NotImplementedError:
         raise InputError("The operator A has no rmatvec: its transpose is needed too.") from None
 
@@ -99,7 +99,7 @@ class PlainSweeper(Sweeper):
     def sweep(
         self, x: Array, z: Array, live: Array, out: Array, allowance: Array, halves: int = BOTH
     ) -> None:
-        for k in live:
+        for k in live.tolist():
             A = self.matrices[k]
             m, whole = A.shape[0], x[k]
             if self.columns is not None:

@@ -16,7 +16,9 @@ _LEAST_PEAK = {np.dtype(kind): 1e-8 * np.sqrt(np.finfo(kind).tiny) for kind in (
 
 def _shares(rows: int, columns: int, most: int = 8) -> int:
     """How many parts a pass is cut into. It depends on the shape alone, so results do too."""
-    return most if rows * columns >= 2**18 and rows >= 8 * most else 1
+    if rows * columns < 2**18 or rows < 8 * most:
+        return 1
+    return most if rows * columns >= 2**22 else 2
 
 
 def _bounds(rows: int, columns: int) -> list[int]:
@@ -89,14 +91,17 @@ class _DirectSweeper(Sweeper):
     def __init__(self, A: Array, rows: Array, y: Array) -> None:
         self.A, self.rows, self.y = A, rows, y
 
+    @cached_property
+    def _by_halves(self) -> Sweeper:
+        return PlainSweeper([self.A[:rows] for rows in self.rows], self.y)
+
     def sweep(
         self, x: Array, z: Array, live: Array, out: Array, allowance: Array, halves: int = BOTH
     ) -> None:
         if halves == BOTH:
             dense.sweep(self.A, self.rows, live, x, self.y, z, out)
         else:
-            plain = PlainSweeper([self.A[:rows] for rows in self.rows], self.y)
-            plain.sweep(x, z, live, out, allowance, halves)
+            self._by_halves.sweep(x, z, live, out, allowance, halves)
 
 
 class _PackedSweeper(Sweeper):
