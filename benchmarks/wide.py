@@ -176,7 +176,10 @@ def _theory() -> Iterator[tuple[str, str]]:
     """At one point, where a plain script has the least to lose."""
     point, sign = (SPARSER, 0.17, 1e-4), {"channel": "sign"}
     calls = {
-        "replica": (partial(cs.replica, *point), partial(baselines.quad_bp_mse, SPARSER.sparsity, *point[1:])),
+        "replica": (
+            partial(cs.replica, *point),
+            partial(baselines.quad_bp_mse, SPARSER.sparsity, *point[1:]),
+        ),
         "lasso_prediction": (
             partial(cs.lasso_prediction, *point),
             partial(baselines.scipy_lasso_mse, *point),

@@ -6,6 +6,7 @@ use the packed matrix for curvature only: each round starts from an exact gradie
 gives the duality gap.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,9 +23,7 @@ _DEFAULT_VIOLATION = 3e-4
 VANISHING_PENALTY = 1e-9  # stands in for 0, as a share of the penalty that gives x = 0
 # How much of the measurements' worth noise alone may take up. It is close to the minimax choice.
 _NOISE_SHARE = 0.75
-_AMP_PATIENCE = 8
 _MOST_AMP_STEPS = 1000
-_AMP_ROUNDING = 2e-4  # of the noise level: loose, since AMP only gives a start
 _CANDIDATE = 0.8  # of the penalty: a gradient that may well pass it before the end
 _MOST_REDUCTION = 0.01  # asked of one round, well within what the packed matrix can deliver
 _ONLY, _ANY_ROUNDING = np.zeros(1, np.intp), np.full((1, 1), np.inf)
@@ -55,32 +54,24 @@ def _amp(
 ) -> tuple[Array, Array, Array]:
     """A start for each problem, its positive penalty, and the sweeps used."""
     sweeper, live, count = products.sweeper(), products.tallest_first, len(weights)
-    x, back = np.zeros((2, count, products.n))
-    z, iterations, stalled = np.zeros_like(products.y), *np.zeros((2, count), int)
-    z_power = (products.y**2).sum(axis=1) / products.rows
-    ceiling = 4 * z_power
-    sweeper.sweep(x, z, live, back, np.full((count, 1), np.inf))
-    length = products.n // weights.shape[1]
-    largest = _norms(back, length).max(axis=1)
-    penalties = np.where(penalties > 0, penalties, VANISHING_PENALTY * largest)
-    shares = _NOISE_SHARE * np.minimum(products.rows / products.n, 1)
-    least_alpha = np.sqrt(weights.mean(axis=1)) * [noise_threshold(s, length) for s in shares]
-    threshold = np.maximum(penalties, 1.2 * least_alpha * np.sqrt(z_power))
-    lowest = np.full(count, np.inf)
+    (x, back), z = np.zeros((2, count, products.n)), np.zeros(products.y.shape)
+    allowance, length = np.full((count, 1), np.inf), products.n // weights.shape[1]
+    sweeper.sweep(x, z, live, back, allowance)
+    penalties = np.where(penalties > 0, penalties, VANISHING_PENALTY * _norms(back, length).max(1))
+    states, ended = np.zeros((count, steps.STATE_SIZE)), np.zeros(count, bool)
+    for k, rows in enumerate(products.rows.tolist()):
+        alpha = noise_threshold(_NOISE_SHARE * min(rows / products.n, 1), length)
+        alpha *= math.sqrt(products.row_energy[k] * rows / products.n)
+        states[k] = steps.first_state(rows, penalties[k], alpha, np.square(z[k]).sum() / rows)
+    step, seen = steps.amp_step.sized(0.002 * products.n * (count - 1)), ended.tobytes()
     for iteration in range(1, max_iter + 1):
-        arrays = products.rows, weights, penalties, least_alpha, back, x, z, threshold, z_power
-        steps.amp_step(live, *arrays, microseconds=0.002 * products.n * (live.size - 1))
-        iterations[live] = iteration
-        progress = z_power < 0.99 * lowest
-        lowest[progress] = z_power[progress]
-        stalled = np.where(progress, 0, stalled + 1)
-        diverged = ~(z_power <= ceiling)
-        x[diverged] = 0
-        live = live[((stalled < _AMP_PATIENCE) & ~diverged)[live]]
+        step(live, states, weights, back, x, z, allowance, ended)
+        if ended.tobytes() != seen:
+            live, seen = live[~ended[live]], ended.tobytes()
         if not live.size or iteration == max_iter:
             break
-        sweeper.sweep(x, z, live, back, _AMP_ROUNDING * z_power[:, None])
-    return x, penalties, iterations
+        sweeper.sweep(x, z, live, back, allowance)
+    return x, penalties, states[:, steps.ITERATIONS].astype(int)
 
 
 @dataclass(frozen=True)
@@ -109,6 +100,7 @@ class _Finisher:
         self.length = self.products.n // self.weight.size
         self.rows = self.products.rows[self.k]
         self.curvature = 0.0
+        self.typical_weight = np.partition(self.weight, middle := self.weight.size // 2)[middle]
 
     def run(self, x: Array, iterations: int, max_iter: int) -> Estimate:
         now, exact, setbacks = self._assess(x), False, 0
@@ -122,7 +114,7 @@ class _Finisher:
             columns = (blocks[:, None] * self.length + np.arange(self.length)).ravel()
             sweeper = self.products.restricted(self.k, columns, penalty, exact)
             reduction = (
-                0.1 if penalty > self.penalty else np.clip(0.5 / excess, _MOST_REDUCTION, 0.3)
+                0.1 if penalty > self.penalty else min(max(0.5 / excess, _MOST_REDUCTION), 0.3)
             )
             x = np.zeros_like(x)
             x[columns], used = self._descend(
@@ -160,12 +152,12 @@ class _Finisher:
         if not missed.any():
             return 0.0
         # Weak columns magnify both the violation and the penalty's own bias.
-        with np.errstate(divide="ignore"):
-            leverage = np.where(active | (missed > 0), 1 / self.weight, 0)
-        spread = np.sqrt(np.square(missed * leverage).sum() / np.square(leverage).sum())
+        involved = active | (missed > 0)
+        leverage = self.weight[involved] ** -2
+        spread = math.sqrt((missed[involved] ** 2 * leverage).sum() / leverage.sum())
         # As the support fills the measurements, slow modes magnify what is left.
-        room = np.clip(5 * (1 - active.sum() / self.rows), 0.01, 1)
-        noise = np.sqrt(np.median(self.weight) * now.squared_residual / self.rows)
+        room = min(max(5 * (1 - np.count_nonzero(active) / self.rows), 0.01), 1)
+        noise = np.sqrt(self.typical_weight * now.squared_residual / self.rows)
         return spread / (_DEFAULT_VIOLATION * room * max(self.penalty, noise))
 
     def _working_set(self, now: _Assessment, penalty: float) -> Array:

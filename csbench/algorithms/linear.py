@@ -52,21 +52,21 @@ def _posterior_means(
     problems: Sequence[Problem], means: Array, variances: Array, noise_vars: Sequence[float]
 ) -> list[Estimate]:
     """With `x = means + deviations u` and B the scaled columns, u is a ridge regression."""
-    columns = np.flatnonzero(variances)
+    columns = variances.nonzero()[0]
     deviations = np.sqrt(variances[columns])
     A = max((problem.A for problem in problems), key=lambda matrix: matrix.shape[0])
-    shift = A @ means if means.any() else np.zeros(A.shape[0])
-    targets = [problem.y - shift[: problem.m] for problem in problems]
-    x = np.tile(means, (len(problems), 1))
+    shift = A @ means if np.count_nonzero(means) else None
+    targets = [p.y if shift is None else p.y - shift[: p.m] for p in problems]
+    x = [means.copy() for _ in problems]
     iterations: list[int | None] = [None] * len(problems)
     converged = [True] * len(problems)
     if columns.size and isinstance(A, np.ndarray):
         for k, u in StoredRidge(A, columns, deviations).solve(targets, noise_vars):
-            x[k, columns] += deviations * u
+            x[k][columns] += deviations * u
     elif columns.size:
         for k, problem in enumerate(problems):
             u, iterations[k], converged[k] = iterative_ridge(
                 problem.A, columns, deviations, targets[k], noise_vars[k]
             )
-            x[k, columns] += deviations * u
+            x[k][columns] += deviations * u
     return [Estimate(*answer) for answer in zip(x, iterations, converged, strict=True)]

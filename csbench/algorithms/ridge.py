@@ -18,7 +18,7 @@ from csbench.machine import require_memory
 # The normal equations lose twice as many digits as the problem itself. Past this, use an SVD.
 _WORST_CONDITION = 1e9
 _TOLERANCE = 1e-12
-_ROWS_PER_PASS = 18  # a Gram matrix costs a pass over B for so many of its rows
+_CACHE_BYTES = 2**25
 
 _pools = cache(ThreadpoolController)
 
@@ -52,12 +52,14 @@ class StoredRidge:
     def _by_iterating(self, target: Array, noise_var: float) -> Array | None:
         """Conjugate gradients, if they should be quicker, and as long as they keep up that pace."""
         short, long = sorted(self.B.shape)
-        if short / _ROWS_PER_PASS * math.log(long / short) / 2 < -math.log(_TOLERANCE):
+        # Forming and factoring the Gram matrix costs about this many passes over B.
+        passes = short // (8 if self.B.nbytes < _CACHE_BYTES else 20)
+        if passes * math.log(long / short) / 2 < -math.log(_TOLERANCE):
             return None
         u, nothing = np.zeros(self.B.shape[1]), np.zeros(target.size)
         gradient = direction = residual_and_gradient(self.B, u, target)[1]
         first = squares = np.square(gradient).sum()
-        for step in range(most := short // _ROWS_PER_PASS + 10):
+        for step in range(most := passes + 10):
             if squares <= first * _TOLERANCE**2:
                 return u
             if squares > 10 * first * _TOLERANCE ** (2 * step / most):
@@ -99,7 +101,8 @@ class StoredRidge:
                 if factor is None:
                     yield k, _by_svd(B, targets[k], noise_var)
                     continue
-                half = blas.dtrsv(factor, np.pad(targets[k], (0, len(factor) - len(B))), lower=True)
+                padded = np.concatenate([targets[k], np.zeros(len(factor) - len(B))])
+                half = blas.dtrsv(factor, padded, lower=True)
                 half[len(B) :] = 0
                 dual = blas.dtrsv(factor, half, lower=True, trans=True)[: len(B)]
                 yield k, blas.dgemv(1.0, B.T, dual)
@@ -107,8 +110,8 @@ class StoredRidge:
 
 def _cholesky(gram: Array, noise_var: float) -> Array | None:
     """The lower factor of `gram + noise_var I`, or None if it is too near singular to trust."""
-    shifted, trace = gram.copy(order="F"), np.trace(gram)
-    np.fill_diagonal(shifted, gram.diagonal() + noise_var)
+    shifted, trace = gram.copy(order="F"), gram.diagonal().sum()
+    shifted.T.reshape(-1)[:: len(gram) + 1] += noise_var
     factor, failed = lapack.dpotrf(shifted, lower=True, overwrite_a=True, clean=False)
     if failed:
         return None

@@ -13,6 +13,8 @@ from typing import Any
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Everything in fastmath except the promise of no NaN or infinity, which kernels must detect.
 FASTMATH = frozenset({"nsz", "arcp", "contract", "afn", "reassoc"})
@@ -40,18 +42,25 @@ def cache_folder() -> str | None:
     return str(folder)
 
 
+class _QuickCache(FunctionCache):
+    """Numba's own sets up the whole compiler before it loads, which takes half a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+
 def _compile(function: Kernel, fastmath: frozenset[str] = FASTMATH, **options: Any) -> Kernel:
     folder = cache_folder()
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
-        return numba.njit(
-            function,
-            cache=folder is not None,
-            fastmath=set(fastmath),
-            error_model="numpy",
-            no_cfunc_wrapper=True,
-            **options,
+        compiled = numba.njit(
+            function, fastmath=set(fastmath), error_model="numpy", no_cfunc_wrapper=True, **options
         )
+        if folder is not None:
+            compiled._cache = _QuickCache(function)
+        return compiled
     finally:
         numba.config.CACHE_DIR = users_folder
 

@@ -39,35 +39,55 @@ def _proximal_step(
     return divergence
 
 
+# The entries of `states[k]` in `amp_step`.
+ROWS, PENALTY, LEAST_ALPHA, THRESHOLD, FIRST_POWER, LEAST_POWER, STALLED, ITERATIONS = range(8)
+STATE_SIZE = 8
+_PATIENCE = 8
+_ROUNDING_SHARE = 2e-4  # of the noise level: loose, since AMP only gives a start
+
+
+def first_state(rows: int, penalty: float, least_alpha: float, y_power: float) -> list[float]:
+    threshold = max(penalty, 1.2 * least_alpha * math.sqrt(y_power))
+    return [rows, penalty, least_alpha, threshold, y_power, math.inf, 0, 0]
+
+
 @ParallelKernel
 def amp_step(
     live: Array,
-    rows: Array,
+    states: Array,
     weights: Array,
-    penalty: Array,
-    least_alpha: Array,
     back: Array,
     x: Array,
     z: Array,
-    threshold: Array,
-    z_power: Array,
+    allowance: Array,
+    ended: Array,
 ) -> None:
     """One step of the AMP whose fixed point is the minimiser. It leaves the Onsager term in z.
 
-    The threshold stays above `least_alpha` times the size of z, or too many entries would pass.
+    The threshold stays above the least alpha times the size of z, or too many entries would pass.
+    A problem ends when z stops shrinking, and goes back to x = 0 if z grows.
     """
     for index in prange(live.size):
-        k, power = live[index], 0.0
-        for i in range(rows[k]):
-            power += z[k, i] ** 2 / rows[k]
-        estimate, cut = x[k], max(threshold[k], least_alpha[k] * math.sqrt(power))
-        moved = np.empty(estimate.size)
-        onsager = _proximal_step(estimate, back[k], weights[k], 1.0, cut, moved) / rows[k]
+        k = live[index]
+        state, estimate, own_z, power = states[k], x[k], z[k, : int(states[k, ROWS])], 0.0
+        for i in range(own_z.size):
+            power += own_z[i] ** 2 / own_z.size
+        cut, moved = (
+            max(state[THRESHOLD], state[LEAST_ALPHA] * math.sqrt(power)),
+            np.empty(x[k].size),
+        )
+        onsager = _proximal_step(estimate, back[k], weights[k], 1.0, cut, moved) / own_z.size
+        is_bounded = power <= 4 * state[FIRST_POWER]
         for j in range(moved.size):
-            estimate[j] = moved[j]
-        for i in range(rows[k]):
-            z[k, i] *= min(onsager, 1.0)
-        threshold[k], z_power[k] = penalty[k] + onsager * cut, power
+            estimate[j] = moved[j] if is_bounded else 0.0
+        for i in range(own_z.size):
+            own_z[i] *= min(onsager, 1.0)
+        state[THRESHOLD], allowance[k, 0] = state[PENALTY] + onsager * cut, _ROUNDING_SHARE * power
+        state[STALLED] += 1
+        state[ITERATIONS] += 1
+        if power < 0.99 * state[LEAST_POWER]:
+            state[LEAST_POWER], state[STALLED] = power, 0
+        ended[k] = state[STALLED] >= _PATIENCE or not is_bounded
 
 
 # The rows of `vectors` and the entries of `scalars` in `accelerated_step`.

@@ -8,6 +8,8 @@ import numpy as np
 from csbench.kernels.arrays import Array
 from csbench.kernels.scalar import scalar_channel
 
+_TABLE_SIZE = 5000
+
 
 @dataclass(frozen=True)
 class Mixture:
@@ -75,6 +77,7 @@ class Mixture:
     def _integrate(self, snr: Array, information: bool) -> Array:
         points = np.array(snr, float, order="C").reshape(-1)
         out = np.empty_like(points)
-        work = 0.1 * points.size * len(self.weights) ** 2
+        # A prior's own table is not worth compiling the parallel version for.
+        work = 0.1 * points.size * len(self.weights) ** 2 * (points.size > _TABLE_SIZE)
         scalar_channel(self.table, self.block_length, information, points, out, microseconds=work)
         return out.reshape(snr.shape)

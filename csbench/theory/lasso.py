@@ -55,18 +55,25 @@ class _SoftThreshold:
 
     def evaluate(self, phase: Array, tau: Array, alpha: Array) -> Array:
         out = np.empty((3, tau.size))
-        arguments = self.weights[phase], self.components, self.block_length, tau, alpha, out
+        arguments = (
+            self.weights.take(phase, axis=0),
+            self.components,
+            self.block_length,
+            tau,
+            alpha,
+            out,
+        )
         soft_threshold_risk(*arguments, microseconds=0.01 * tau.size)
         return out
 
-    def best_alpha(self, phase: Array, tau: Array) -> Array:
+    def best_alpha(self, phase: Array, tau: Array, guess: Array | None = None) -> Array:
         # Noise alone has a block norm near this, and never passes 8 above it.
         centre = np.full(tau.size, np.sqrt(self.block_length))
         return find_root(
             lambda alpha, which: self.evaluate(phase[which], tau[which], alpha)[2],
             np.zeros(tau.size),
             centre + 8,
-            guess=centre,
+            guess=centre if guess is None else guess,
             slope=1.0,
             tolerance=1e-9,
         )
@@ -81,9 +88,12 @@ class _SoftThreshold:
     ) -> tuple[Array, Array]:
         """The MSE and penalty at the fixed point: for a given penalty, or for the best."""
 
+        best = np.full(phase.size, np.sqrt(self.block_length))
+
         def alpha_at(tau: Array, which: Array) -> Array:
             if penalty is None:
-                return self.best_alpha(phase[which], tau)
+                best[which] = self.best_alpha(phase[which], tau, guess=best[which])
+                return best[which]
             phases, rates, wanted = phase[which], rate[which], penalty[which] / tau
             return find_root(
                 lambda a, i: a * (rates[i] - self.evaluate(phases[i], tau[i], a)[1]) - wanted[i],
