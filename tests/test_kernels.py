@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.codegen import get_host_cpu_features
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg
 from support import draw
@@ -72,8 +73,12 @@ def test_the_largest_sums_do_not_overflow(count):
     assert_allclose(back, -4096 * 64, rtol=1e-6)
 
 
-def test_the_sweep_is_right_on_a_cpu_without_avx2(tmp_path):
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_the_sweep_is_right_on_older_cpus(features, tmp_path):
+    if features not in get_host_cpu_features():
+        pytest.skip("This CPU could not run that code.")
+    cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    environment = os.environ | cpu | {"NUMBA_CACHE_DIR": str(tmp_path)}
     code = "import test_kernels as t; t.test_the_largest_sums_do_not_overflow(12); t.random_sweep()"
     here = os.path.dirname(__file__)  # noqa: PTH120
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=here, check=True)

@@ -6,7 +6,7 @@ from numba import prange
 from csbench.kernels.arrays import Array
 from csbench.kernels.jit import ParallelKernel
 
-_CHUNK = 4096  # columns of the two vectors that stay in cache for all the rows
+_CHUNK = 8192  # columns of the two vectors that stay in cache for all the rows
 _SHARES = 8
 _ENTRIES_PER_MICROSECOND = 2000
 _NONE = np.zeros(0)
@@ -29,31 +29,26 @@ def add_combination(rows: Array, weights: Array, total: Array) -> None:
 
 @ParallelKernel
 def _pass(rows: Array, weights: Array, total: Array, vector: Array, dots: Array) -> None:
-    """Reading the rows is what takes time, so a half that is not wanted is done on zeros.
-
-    Rows go four at a time. Past the end, the last one stands in and counts for nothing.
-    """
+    """Rows go four at a time. Past the end, the last one stands in and counts for nothing."""
     last, length = len(rows) - 1, rows.shape[1]
     chunks, shares = (length + _CHUNK - 1) // _CHUNK, len(dots)
     for share in prange(shares):
-        spare = np.zeros((2, min(length, _CHUNK)))
         for chunk in range(share * chunks // shares, (share + 1) * chunks // shares):
             at = slice(chunk * _CHUNK, (chunk + 1) * _CHUNK)
-            sums = total[at] if total.size else spare[0]
-            part = vector[at] if vector.size else spare[1]
+            sums, part = total[at], vector[at]  # either may be empty
             for i in range(0, last + 1, 4):
                 j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
                 a, b, c, d = rows[i][at], rows[j][at], rows[k][at], rows[m][at]
                 wa, wb = weights[i], weights[j] * (j > i)
                 wc, wd = weights[k] * (k > j), weights[m] * (m > k)
+                for n in range(sums.size):
+                    sums[n] += wa * a[n] + wb * b[n] + wc * c[n] + wd * d[n]
                 da = db = dc = dd = 0.0
-                for n in range(a.size):
-                    an, bn, cn, dn, value = a[n], b[n], c[n], d[n], part[n]
-                    sums[n] += wa * an + wb * bn + wc * cn + wd * dn
-                    da += an * value
-                    db += bn * value
-                    dc += cn * value
-                    dd += dn * value
+                for n in range(part.size):
+                    da += a[n] * part[n]
+                    db += b[n] * part[n]
+                    dc += c[n] * part[n]
+                    dd += d[n] * part[n]
                 dots[share, i] += da
                 dots[share, j] += db * (j > i)
                 dots[share, k] += dc * (k > j)

@@ -4,7 +4,7 @@ The matrix is held as 12-bit integers in 16-bit words. That halves the memory tr
 one problem, and doubles the multiplications per cycle that bound a batch. A block of rows is
 multiplied forwards and then backwards while it is still in cache.
 
-Its rows are padded to whole blocks and its columns to whole strips, with entries that only ever
+Its rows are padded to whole blocks and its columns to whole lines, with entries that only ever
 meet zeros. The ranges below are the widest whose sums cannot overflow 32 bits.
 """
 
@@ -15,7 +15,8 @@ from csbench.kernels import lanes
 from csbench.kernels.arrays import Array
 from csbench.kernels.jit import ParallelKernel, helper, inline_helper
 
-STRIP = 16  # columns in one load
+LINE = 32  # columns in a cache line
+_STRIP = lanes.ENTRIES  # columns in one load
 _PANEL = 8  # rows multiplied forwards at once
 BLOCK = 32  # most rows multiplied backwards at once
 _SHORT_ROW = 4200  # a block of them fills half the second-level cache
@@ -98,7 +99,7 @@ def _forward(packed: Array, row: int, height: int, steps: Array, live: Array, do
             for index in range(live.size):
                 s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = lanes.zeros()
                 first_step = live[index] * width
-                for column in range(start, min(start + _FORWARD_COLUMNS, width), STRIP):
+                for column in range(start, min(start + _FORWARD_COLUMNS, width), _STRIP):
                     step = lanes.load(steps, first_step + column)
                     at = (row + panel) * width + column
                     s0 = lanes.multiply_add(s0, step, lanes.load(packed, at))
@@ -130,7 +131,7 @@ def _backward(
     for start in range(0, width, _BACKWARD_COLUMNS):
         stop = min(start + _BACKWARD_COLUMNS, width)
         for index in range(0, grouped, _GROUP):  # a group shares the work of interleaving
-            for column in range(start, stop, STRIP):
+            for column in range(start, stop, _STRIP):
                 a = b = c = d = nothing
                 for panel in range(0, height, _PANEL):
                     for i in range(0, _PANEL, 2):
@@ -146,7 +147,7 @@ def _backward(
                 lanes.add_scaled(out, live[index + 3] * width + column, units[index + 3], d)
         for index in range(grouped, live.size):
             first_sum, unit = live[index] * width, units[index]
-            for column in range(start, stop, STRIP):
+            for column in range(start, stop, _STRIP):
                 a = nothing
                 for panel in range(0, height, _PANEL):
                     for i in range(0, _PANEL, 2):

@@ -47,7 +47,7 @@ class _Side:
     def __init__(self, length: int, most: int, most_noise: int, rng: np.random.Generator) -> None:
         self.length, self.size, self.noises, self._rng = length, 0, 0, rng
         # Pages that are never written take no memory.
-        self._directions, self._mixing = np.empty((most, length)), np.zeros((most, most))
+        self._directions, self._mixing = np.empty((most + 1, length)), np.zeros((most, most))
         self._noise = np.empty((most_noise + 2, length), np.float32)
         self._overlaps, self._norms = np.zeros((most_noise, most)), np.zeros(most)
         self._last, self._last_coordinates = np.zeros(length), np.zeros(0)
@@ -90,21 +90,21 @@ class _Side:
 
     def resolve(self, vector: Array, squares: float) -> tuple[Array, Array]:
         """Grow the basis to hold a vector: its coordinates, and its products with the noise."""
-        along_noise, change, before = project(self._parts()[1], vector), self._last, 0 * self._norms
+        along_noise, before = project(self._parts()[1], vector), 0 * self._norms
         # An iterate is close to the last, and their difference is far nearer to orthogonal.
-        np.subtract(vector, change, out=change)
+        change = np.subtract(vector, self._last, out=self._directions[self.size])
         if (changed := _squares(change)) < squares:
             before[: self.size] = self._last_coordinates
         else:
             change[:], changed = vector, squares
-        coordinates = self._absorb(change, changed, _ALREADY_SEEN**2 * squares)
+        coordinates = self._absorb(changed, _ALREADY_SEEN**2 * squares)
         coordinates += before[: self.size]
         self._last, self._last_coordinates = vector, coordinates
         return coordinates, along_noise - _times(self._parts()[3], coordinates)
 
-    def _absorb(self, vector: Array, squares: float, negligible: float) -> Array:
-        """The coordinates of a vector, which is overwritten."""
-        directions, _, mixing, _ = self._parts()
+    def _absorb(self, squares: float, negligible: float) -> Array:
+        """The coordinates of the row after the last direction, which joins them if it is new."""
+        (directions, _, mixing, _), vector = self._parts(), self._directions[self.size]
         coordinates = inside = _times(mixing, project(directions, vector))
         if self.size == self.length:
             return coordinates
@@ -118,7 +118,7 @@ class _Side:
         if outside <= negligible:
             return coordinates
         new, norm = self.size, math.sqrt(outside)
-        self._directions[new], self._norms[new] = vector, math.sqrt(squares)
+        self._norms[new] = math.sqrt(squares)
         self._mixing[new, : new + 1] = np.append(-weights, 1) / norm
         self.size += 1
         return np.append(coordinates, norm)

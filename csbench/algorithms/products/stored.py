@@ -38,10 +38,10 @@ def residual_and_gradient(
 
 
 def _padded(rows: int, columns: int) -> Array:
-    strips = -(-columns // sweep.STRIP)
+    lines = -(-columns // sweep.LINE)
     # An odd number of cache lines per row spreads a block's rows over the whole cache.
-    strips += (2 - strips) % 4 if strips > 16 else 0
-    shape = -(-rows // sweep.BLOCK) * sweep.BLOCK, strips * sweep.STRIP
+    lines |= lines > 8
+    shape = -(-rows // sweep.BLOCK) * sweep.BLOCK, lines * sweep.LINE
     require_memory(2 * shape[0] * shape[1], f"A working copy of the {rows} x {columns} matrix")
     return aligned(shape, np.int16, np.empty)
 
