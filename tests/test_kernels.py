@@ -19,7 +19,7 @@ import csbench as cs
 from csbench.algorithms.products import products_of, stored
 from csbench.kernels import elimination, whiten
 from csbench.kernels.dense import reproducible_product
-from csbench.kernels.exponential import exp
+from csbench.kernels.elementary import exp
 from csbench.kernels.soft_threshold import soft_threshold_risk
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from csbench.algorithms.products import products_of
 from csbench.algorithms.products.base import BACKWARD, FORWARD, Products, back_project
+from csbench.algorithms.products.stored import residual_and_gradient
 from csbench.algorithms.registry import Estimate
 from csbench.errors import positive, whole_number
 from csbench.kernels import gamp as rules
@@ -58,15 +59,15 @@ def _solve_centred(
 
     Bins cannot be centred, so they give way to their linear model.
     """
-    A, mean_y = problem.A, problem.y.mean()
+    A, mean_y, evenly = problem.A, problem.y.mean(), np.full(problem.m, 1 / problem.m)
     if isinstance(A, np.ndarray):
         require_memory(A.nbytes, "A centred copy of the matrix")
-        mean_row = A.mean(axis=0, dtype=float)
+        _, mean_row = residual_and_gradient(A, np.zeros(problem.n), evenly)
         centred: Any = read_only(A - mean_row.astype(A.dtype))
     else:
         from csbench.model.operators import Operator
 
-        mean_row = back_project(A, np.full(problem.m, 1 / problem.m))
+        mean_row = back_project(A, evenly)
         centred = Operator(
             A.shape, lambda x: A @ x - (mean_row * x).sum(), lambda z: A.T @ (z - z.mean())
         )

@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 
 from csbench.kernels.arrays import Array
-from csbench.kernels.exponential import exp
+from csbench.kernels.elementary import exp, larger
 from csbench.kernels.jit import ParallelKernel, helper, kernel
 
 _CHUNK = 256  # entries whose work space stays in the first-level cache
@@ -27,7 +27,7 @@ def _denoise_chunk(
         for i in range(size):
             kept[i] = share = 1 / (1 + snr[i] * spread) if spread > 0 else 1.0  # of the variance
             weight[i] = own = log_weight - 0.5 * snr[i] * share * (r[i] - centre) ** 2
-            top[i] = np.fmax(top[i], own)
+            top[i] = larger(own, top[i])
     for k in range(components):
         centre, spread = mixture[1, k], mixture[2, k]
         weight, kept = work[k], work[components + k]

@@ -7,6 +7,7 @@ import numpy as np
 from numba import prange
 
 from csbench.kernels.arrays import Array
+from csbench.kernels.elementary import larger
 from csbench.kernels.jit import ParallelKernel, helper, kernel, strict_kernel
 
 
@@ -21,11 +22,11 @@ def column_statistics(A: Array, bounds: Array, bands: Array) -> None:
             a2, a3 = A[i + 2] if i + 2 <= last else nothing, A[i + 3] if i + 3 <= last else nothing
             for j in range(A.shape[1]):
                 a, b, c, d = a0[j], a1[j], a2[j], a3[j]
-                peak = np.fmax(np.fmax(abs(a), abs(b)), np.fmax(abs(c), abs(d)))
+                peak = larger(larger(abs(a), abs(b)), larger(abs(c), abs(d)))
                 w, x, y, z = np.float64(a), np.float64(b), np.float64(c), np.float64(d)
                 sums[j] += (w + x) + (y + z)
                 squares[j] += (w * w + x * x) + (y * y + z * z)
-                largest[j] = np.fmax(largest[j], np.float64(peak))
+                largest[j] = larger(largest[j], np.float64(peak))
 
 
 @kernel
@@ -39,7 +40,7 @@ def add_bands(
         for j in range(peak.size):
             sums[j] += bands[band, 0, j]
             squares[j] += bands[band, 1, j]
-            peak[j] = np.fmax(peak[j], bands[band, 2, j])
+            peak[j] = larger(peak[j], bands[band, 2, j])
         if bounds[band + 1] == heights[index]:
             total = 0.0
             for j in range(peak.size):

@@ -12,15 +12,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from csbench.kernels.arrays import Array, aligned
-from csbench.kernels.jit import helper, inline_helper
+from csbench.kernels.jit import HAS_AVX512, helper, inline_helper
 from csbench.machine import require_memory
 
 TILE_ROWS = 4
-_LANES = 4
+_LANES = 8 if HAS_AVX512 else 4
+_WIDE = (4 if HAS_AVX512 else 3) * _LANES
 
 
-def _tile(vectors: int) -> Any:
-    """`subtract_products` on 4 rows by `4 * vectors` columns, with all sums in registers."""
+def _tile(columns: int) -> Any:
+    """`subtract_products` on 4 rows by this many columns, with all sums in registers."""
+    lanes = min(columns, _LANES)
 
     @intrinsic
     def subtract(
@@ -29,7 +31,8 @@ def _tile(vectors: int) -> Any:
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             array = context.make_array(signature.args[0])(context, builder, arguments[0])
             out, source, left, right, depth = arguments[1:]
-            width, kind = builder.extract_value(array.shape, 1), ir.VectorType(ir.DoubleType(), 4)
+            width = builder.extract_value(array.shape, 1)
+            kind = ir.VectorType(ir.DoubleType(), lanes)
 
             def at(start: Any, row: Any, column: int, pointee: Any = kind) -> Any:
                 row = width.type(row) if isinstance(row, int) else row
@@ -38,7 +41,7 @@ def _tile(vectors: int) -> Any:
                 )
                 return builder.bitcast(builder.gep(array.data, [offset]), pointee.as_pointer())
 
-            places = [(i, _LANES * v) for i in range(TILE_ROWS) for v in range(vectors)]
+            places = [(i, j) for i in range(TILE_ROWS) for j in range(0, columns, lanes)]
             sums = {
                 place: cgutils.alloca_once_value(builder, builder.load(at(source, *place), align=8))
                 for place in places
@@ -47,7 +50,7 @@ def _tile(vectors: int) -> Any:
                 for i, j in places:
                     scalar = builder.load(at(left, loop.index, i, ir.DoubleType()))
                     vector = builder.insert_element(kind(None), scalar, ir.IntType(32)(0))
-                    everywhere = ir.VectorType(ir.IntType(32), _LANES)(None)
+                    everywhere = ir.VectorType(ir.IntType(32), lanes)(None)
                     product = builder.fmul(
                         builder.shuffle_vector(vector, vector, everywhere),
                         builder.load(at(right, loop.index, j), align=8),
@@ -64,7 +67,7 @@ def _tile(vectors: int) -> Any:
     return subtract
 
 
-_wide_tile, _narrow_tile = _tile(3), _tile(1)
+_wide_tile, _medium_tile, _narrow_tile = _tile(_WIDE), _tile(8), _tile(4)
 
 
 @inline_helper
@@ -77,15 +80,19 @@ def subtract_products(
     """
     width, j = work.shape[1], i
     if rows == TILE_ROWS:
-        corners = out * width, source * width, factor * width
-        while j + 3 * _LANES <= stop:
-            _wide_tile(work, corners[0] + j, corners[1] + j, corners[2] + i, corners[2] + j, depth)
-            j += 3 * _LANES
-        while j + _LANES <= stop:
-            _narrow_tile(
-                work, corners[0] + j, corners[1] + j, corners[2] + i, corners[2] + j, depth
-            )
-            j += _LANES
+        to, start, top = out * width, source * width, factor * width
+        if j % 8 == 4 and j + 4 <= stop:  # so that no load straddles two cache lines
+            _narrow_tile(work, to + j, start + j, top + i, top + j, depth)
+            j += 4
+        while j + _WIDE <= stop:
+            _wide_tile(work, to + j, start + j, top + i, top + j, depth)
+            j += _WIDE
+        while j + 8 <= stop:
+            _medium_tile(work, to + j, start + j, top + i, top + j, depth)
+            j += 8
+        if j + 4 <= stop:
+            _narrow_tile(work, to + j, start + j, top + i, top + j, depth)
+            j += 4
     for column in range(np.uintp(j), np.uintp(stop)):
         for row in range(rows):
             total = work[np.uintp(source + row), column]

@@ -14,10 +14,15 @@ from typing import Any
 import numba
 import platformdirs
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 
 # Everything in fastmath except the promise of no NaN or infinity, which kernels must detect.
 FASTMATH = frozenset({"nsz", "arcp", "contract", "afn", "reassoc"})
+
+_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
+HAS_AVX2, HAS_AVX512 = "+avx2" in _FEATURES, "+avx512bw" in _FEATURES
 
 # Microseconds of work below which waking the threads costs more than it saves.
 _MIN_PARALLEL_MICROSECONDS = 60

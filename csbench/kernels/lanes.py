@@ -7,17 +7,14 @@ count array elements from the start of a contiguous array and are not checked.
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-ENTRIES, _INSTRUCTION = (
-    (32, "llvm.x86.avx512.pmaddw.d.512")
-    if "+avx512bw" in _FEATURES
-    else (16, "llvm.x86.avx2.pmadd.wd" if "+avx2" in _FEATURES else None)
-)
+from csbench.kernels.jit import HAS_AVX2, HAS_AVX512
+
+ENTRIES = 32 if HAS_AVX512 else 16
+_INSTRUCTION = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
 _COUNT = ENTRIES // 2
 _I32 = ir.IntType(32)
 _SUMS = ir.VectorType(_I32, _COUNT)
@@ -92,7 +89,7 @@ def multiply_add(typing: Any, sums: Any, a: Any, b: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         factors = [builder.bitcast(value, _ENTRIES) for value in arguments[1:]]
-        if _INSTRUCTION:
+        if HAS_AVX2:
             kind = ir.FunctionType(_SUMS, [_ENTRIES, _ENTRIES])
             instruction = cgutils.get_or_insert_function(builder.module, kind, _INSTRUCTION)
             return builder.add(arguments[0], builder.call(instruction, factors))

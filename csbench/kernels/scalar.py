@@ -15,7 +15,7 @@ import numpy as np
 from numba import prange
 
 from csbench.kernels.arrays import Array
-from csbench.kernels.exponential import exp
+from csbench.kernels.elementary import exp
 from csbench.kernels.jit import ParallelKernel, helper, inline_helper
 
 PANEL_POINTS = 16

@@ -5,7 +5,7 @@ import math
 from numba import prange
 
 from csbench.kernels.arrays import Array
-from csbench.kernels.exponential import exp
+from csbench.kernels.elementary import exp
 from csbench.kernels.jit import ParallelKernel, helper
 from csbench.kernels.scalar import NODE_WEIGHTS, NODES, PANEL_POINTS, TAIL, log_normaliser
 

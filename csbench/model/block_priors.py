@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -28,14 +28,16 @@ class BlockPrior(Prior):
         """Each block's log odds of being active, given one signal's log likelihood ratios."""
 
     def denoiser(self, r: Array, snr: Array, mean: Array, variance: Array) -> Callable[[], None]:
-        return partial(self._denoise_into, r, snr, mean, variance)
-
-    def _denoise_into(self, r: Array, snr: Array, mean: Array, variance: Array) -> None:
         inactive_var, length = self.marginal.variances[0], self.entries_per_block(r.shape[1])
-        for signal in zip(r, snr, mean, variance, strict=True):
-            blocks = [array.reshape(-1, length) for array in signal]
-            log_odds = self._posterior_log_odds(block_log_ratios(inactive_var, *blocks[:2]))
-            denoise_blocks(inactive_var, log_odds, *blocks)
+        arrays = (array.reshape(len(r), -1, length) for array in (r, snr, mean, variance))
+        signals = list(zip(*arrays, strict=True))
+
+        def denoise() -> None:
+            for blocks in signals:
+                log_odds = self._posterior_log_odds(block_log_ratios(inactive_var, *blocks[:2]))
+                denoise_blocks(inactive_var, log_odds, *blocks)
+
+        return denoise
 
 
 @dataclass(frozen=True)

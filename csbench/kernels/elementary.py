@@ -1,4 +1,4 @@
-"""An `exp` that vectorises. Numba's own calls the C library once per element."""
+"""Elementary functions that vectorise well. Numba's `exp` calls the C library for each element."""
 
 import math
 
@@ -15,9 +15,15 @@ _UNDERFLOW = -700.0
 
 
 @inline_helper
+def larger(a: float, b: float) -> float:
+    """One instruction, where `max` and `fmax` spend more on NaN. With a NaN, it is `b`."""
+    return a if a > b else b
+
+
+@inline_helper
 def exp(x: float) -> float:
     """`e^x` to a few units of rounding, for x below 700. It is exactly 0 below -700."""
-    clamped = x if x > _UNDERFLOW else _UNDERFLOW
+    clamped = larger(x, _UNDERFLOW)
     k = np.rint(clamped * _LOG2_E)
     r = (clamped - k * _LN2_HIGH) - k * _LN2_LOW
     # Estrin's scheme: short dependency chains keep the multipliers busy.
