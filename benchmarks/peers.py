@@ -4,6 +4,7 @@ Run `python -m benchmarks.peers` for all jobs, or name some. Contenders take tur
 median, and every answer is checked, so a ratio is always at equal accuracy.
 """
 
+import os
 import sys
 import tempfile
 import warnings
@@ -95,16 +96,18 @@ def million() -> Iterator[Line]:
     small, _ = draw(10_000, *INSTANCES["A"])
     arguments = small.A.astype(np.float32), small.y, small.noise_var, 0.1
 
-    def solve() -> float:
+    def solve() -> tuple[float, float]:
+        before = os.times().system
         problem, x = draw(1_000_000, *INSTANCES["A"], matrix="gaussian-lazy")
-        return decibels(cs.solve("gamp", problem).x, x)
+        return decibels(cs.solve("gamp", problem).x, x), os.times().system - before
 
     seconds, answers = race(
         {"csbench": solve, "numpy": partial(repeated, 15, baselines.numpy_gamp, *arguments)}, 5
     )
     predicted = 10 * np.log10(cs.replica(SPARSE, 0.23, small.noise_var).bp_mse)
     times = seconds["csbench"], "15 NumPy solves of A", seconds["numpy"]
-    accuracy = f"{answers['csbench']:.2f} dB, and {predicted:.2f} predicted"
+    reached, system = answers["csbench"]
+    accuracy = f"{reached:.2f} dB, and {predicted:.2f} predicted; {system:.1f} s is system time"
     yield Line("GAMP like A, at N = 1,000,000", *times, 1, accuracy)
 
 

@@ -10,7 +10,8 @@ from support import SPARSE, db, draw, error_db, experiment, run, stored_rows
 
 import csbench as cs
 from benchmarks.baselines import numpy_gamp
-from csbench.kernels.combine import add_and_project, add_combination, project
+from csbench.kernels.combine import add_and_project, add_combination, project, subtract
+from csbench.kernels.normals import draw_normals
 from csbench.model import lazy
 
 LAZY = "gaussian-lazy"
@@ -30,8 +31,27 @@ def test_the_kernel_matches_numpy(count, length, dtype):
     assert_allclose(
         add_and_project(rows, weights, vector.copy(), moved), rows @ moved, rtol=1e-9, atol=1e-9
     )
+    change = np.empty(length)
+    squares = subtract(moved, vector, change)
+    assert_allclose([*squares, *change], [moved @ moved, change @ change, *(moved - vector)])
     add_combination(rows, weights, vector)
     assert_allclose(vector, moved, atol=1e-12)
+
+
+def test_the_noise_is_numpys_own():
+    draw_normals(np.random.default_rng(3), drawn := np.empty(100_000, np.float32))
+    assert (drawn == np.random.default_rng(3).standard_normal(drawn.size).astype("f")).all()
+
+
+def test_drawing_in_the_background_changes_no_answer(monkeypatch):
+    def answers():
+        A, x = lazy.LazyMatrix(30, 80, np.random.default_rng(0), 99, 1).operator, np.ones(80)
+        return [x := np.tanh(A.T @ np.sin(A @ x + A @ x**2)) for _ in range(20)]
+
+    expected = answers()
+    monkeypatch.setattr(lazy, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(lazy, "thread_count", lambda: 2)
+    assert np.array_equal(answers(), expected)
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 9))

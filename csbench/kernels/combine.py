@@ -12,9 +12,33 @@ _ENTRIES_PER_MICROSECOND = 2000
 _NONE = np.zeros(0)
 
 
+def _partial_sums(length: int, count: int) -> Array:
+    return np.zeros((min(_SHARES, 1 + length // _CHUNK), count))
+
+
+def subtract(vector: Array, other: Array, out: Array) -> list[float]:
+    """Write `vector - other` to `out`, and return the squared norms of `vector` and of that."""
+    squares = _partial_sums(out.size, 2)
+    _subtract(vector, other, out, squares, microseconds=2 * out.size / _ENTRIES_PER_MICROSECOND)
+    return squares.sum(axis=0).tolist()
+
+
+@ParallelKernel
+def _subtract(vector: Array, other: Array, out: Array, squares: Array) -> None:
+    shares = len(squares)
+    for share in prange(shares):
+        at = slice(share * out.size // shares, (share + 1) * out.size // shares)
+        a, b, difference, whole, changed = vector[at], other[at], out[at], 0.0, 0.0
+        for n in range(a.size):
+            difference[n] = change = a[n] - b[n]
+            whole += a[n] * a[n]
+            changed += change * change
+        squares[share, 0], squares[share, 1] = whole, changed
+
+
 def add_and_project(rows: Array, weights: Array, total: Array, vector: Array) -> Array:
     """Add `weights @ rows` to `total`, and return `rows @ vector`."""
-    dots = np.zeros((min(_SHARES, 1 + rows.shape[1] // _CHUNK), len(rows)))
+    dots = _partial_sums(rows.shape[1], len(rows))
     _pass(rows, weights, total, vector, dots, microseconds=rows.size / _ENTRIES_PER_MICROSECOND)
     return dots.sum(axis=0)
 

@@ -77,7 +77,7 @@ def kernel(function: Kernel) -> Kernel:
 
 def strict_kernel(function: Kernel) -> Kernel:
     """A kernel whose arithmetic is done as written, so that every CPU gives the same bits."""
-    return _compile(function, fastmath=frozenset())
+    return _compile(function, fastmath=frozenset(), nogil=True)
 
 
 def helper(function: Kernel) -> Kernel:

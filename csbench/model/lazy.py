@@ -11,16 +11,15 @@ Dice" (arXiv:2101.07464).
 """
 
 import math
-import threading
-from collections.abc import Callable
-from functools import partial
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import numpy as np
 
 from csbench.errors import OverBudget
 from csbench.kernels.arrays import Array
-from csbench.kernels.combine import add_and_project, add_combination, project
+from csbench.kernels.combine import add_and_project, add_combination, project, subtract
 from csbench.kernels.jit import thread_count
+from csbench.kernels.normals import draw_normals
 from csbench.model.operators import Operator
 
 _ALREADY_SEEN = 1e-13  # of an input's norm: less than this outside the basis is rounding
@@ -31,10 +30,6 @@ _MOST_CANCELLATION = 100  # in squares, so the basis loses at most two digits
 def _times(matrix: Array, vector: Array) -> Array:
     """Without BLAS, whose idle threads would slow the kernels down."""
     return np.einsum("ij,j->i", matrix, vector)
-
-
-def _squares(vector: Array) -> float:
-    return float(project(vector[None], vector)[0])
 
 
 class _Side:
@@ -51,11 +46,10 @@ class _Side:
         self._noise = np.empty((most_noise + 2, length), np.float32)
         self._overlaps, self._norms = np.zeros((most_noise, most)), np.zeros(most)
         self._last, self._last_coordinates = np.zeros(length), np.zeros(0)
-        # The next noise is drawn early, so that its products with the directions come free.
-        self._next_noise, self._next_dots = np.empty(length), np.zeros(0)
-        self._finish_drawing = self._start_drawing(0)
-        self._take_next_noise()
-        self._finish_drawing = self._start_drawing(1)
+        # Row `noises` is drawn early, so that its products with the directions come free.
+        self._next_dots = np.zeros(0)
+        self._drawing: Future | None = None
+        self._draw(0)
 
     @property
     def bytes(self) -> int:
@@ -66,34 +60,34 @@ class _Side:
         small = self._mixing[:size, :size], self._overlaps[:noises, :size]
         return self._directions[:size], self._noise[:noises], *small
 
-    def _take_next_noise(self) -> None:
-        self._finish_drawing()
-        self._next_noise[:], self._next_dots = self._noise[self.noises], np.zeros(0)
+    def _draw(self, row: int) -> None:
+        draw_normals(self._rng, self._noise[row])
 
-    def _start_drawing(self, row: int) -> Callable[[], object]:
-        """Returns what finishes the row. A long one is drawn while the algorithm works."""
-        draw = partial(self._rng.standard_normal, dtype=np.float32, out=self._noise[row])
-        if self.length < _WORTH_A_THREAD or thread_count() == 1:
-            return draw
-        thread = threading.Thread(target=draw)
-        thread.start()
-        return thread.join
+    def draw_ahead(self, background: Executor) -> None:
+        self._drawing = self._drawing or background.submit(self._draw, self.noises + 1)
 
     def _add_noise(self) -> None:
         directions, _, mixing, _ = self._parts()
-        unseen = project(directions[self._next_dots.size :], self._next_noise)
+        unseen = project(directions[self._next_dots.size :], self._noise[self.noises])
         self._overlaps[self.noises, : self.size] = _times(
             mixing, np.append(self._next_dots, unseen)
         )
         self.noises += 1
-        self._take_next_noise()
+        if self._drawing:
+            self._drawing.result()
+        else:
+            self._draw(self.noises)
+        self._drawing = None
 
-    def resolve(self, vector: Array, squares: float) -> tuple[Array, Array]:
-        """Grow the basis to hold a vector: its coordinates, and its products with the noise."""
-        along_noise, before = project(self._parts()[1], vector), 0 * self._norms
+    def resolve(self, vector: Array) -> tuple[Array, Array] | None:
+        """Grow the basis to hold a finite vector: its coordinates, and its products with noise."""
         # An iterate is close to the last, and their difference is far nearer to orthogonal.
-        change = np.subtract(vector, self._last, out=self._directions[self.size])
-        if (changed := _squares(change)) < squares:
+        change = self._directions[self.size]
+        squares, changed = subtract(vector, self._last, change)
+        if not math.isfinite(squares):
+            return None
+        along_noise, before = project(self._parts()[1], vector), 0 * self._norms
+        if changed < squares:
             before[: self.size] = self._last_coordinates
         else:
             change[:], changed = vector, squares
@@ -113,7 +107,7 @@ class _Side:
         if cancelled > _MOST_CANCELLATION * outside:  # so orthogonalise it, and measure again
             add_combination(directions, -weights, vector)
             inside = _times(mixing, project(directions, vector))
-            coordinates, squares = coordinates + inside, _squares(vector)
+            coordinates, squares = coordinates + inside, project(vector[None], vector)[0]
             weights, outside = _times(mixing.T, inside), squares - np.square(inside).sum()
         if outside <= negligible:
             return coordinates
@@ -125,15 +119,15 @@ class _Side:
 
     def combine(self, of_noise: Array, of_basis: Array) -> Array:
         """With one coefficient more than there is noise, it adds fresh noise."""
-        if is_new := of_noise.size > self.noises:
+        if of_noise.size > self.noises:
             self._add_noise()
         directions, noise, mixing, overlaps = self._parts()
         total = np.zeros(self.length)
         add_combination(noise, of_noise, total)
         of_directions = _times(mixing.T, of_basis - _times(overlaps.T, of_noise))
-        self._next_dots = add_and_project(directions, of_directions, total, self._next_noise)
-        if is_new:
-            self._finish_drawing = self._start_drawing(self.noises + 1)
+        self._next_dots = add_and_project(
+            directions, of_directions, total, self._noise[self.noises]
+        )
         return total
 
 
@@ -158,7 +152,7 @@ class LazyMatrix:
             _Side(n, most_in, most_out, streams[0]),
             _Side(m, most_out, most_in, streams[1]),
         )
-        self._scale = 1 / math.sqrt(n)
+        self._scale, self._background = 1 / math.sqrt(n), ThreadPoolExecutor(1)
 
     @property
     def operator(self) -> Operator:
@@ -183,7 +177,11 @@ class LazyMatrix:
                 f"{self.products:,} products. Raise the matrix's memory_gb."
             )
         self.products += 1
-        if not math.isfinite(squares := _squares(vector)):  # it must not enter the basis
+        if (resolved := source.resolve(vector)) is None:
             return np.full(target.length, np.nan)
-        coordinates, along_noise = source.resolve(vector, squares)
-        return target.combine(self._scale * coordinates, self._scale * along_noise)
+        product = target.combine(*(self._scale * part for part in resolved))
+        # An algorithm now works on the longer vector, which leaves a core free.
+        if target.length >= max(source.length, _WORTH_A_THREAD) and thread_count() > 1:
+            source.draw_ahead(self._background)
+            target.draw_ahead(self._background)
+        return product
