@@ -13,18 +13,20 @@ import pandas as pd
 
 import csbench as cs
 from csbench.report import tables
+from csbench.report.figure import Figure
 from csbench.runner.experiment import built_in_experiments
 
 HERE = Path(__file__).parent
 SPARSE = cs.BernoulliGaussian(0.1)
 _AWAY = 0.02  # in rate, from the BP threshold or the cusp
+_RECOVERED = 1e-4
 
 
-def publish(report: cs.Report, folder: Path) -> None:
+def publish(report: cs.Report, folder: Path, more: dict[str, Figure]) -> None:
     """Markdown, SVG and CSV. The page and the PDFs are left to `csbench report`."""
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "figures").mkdir(parents=True)
-    for name, figure in report.figures.items():
+    for name, figure in (report.figures | more).items():
         figure.save(folder / "figures" / f"{name}.svg")
     (folder / "README.md").write_text(report.markdown(), encoding="utf-8")
     for name, table in (("leaderboard", report.leaderboard), ("cells", report.cells)):
@@ -46,6 +48,31 @@ def agreement_with_predictions(cells: pd.DataFrame) -> str:
         f"median is within {worst['gamp']:.2f} dB of BP's prediction, and the LASSO's within "
         f"{worst['lasso']:.2f} dB of its own."
     )
+
+
+def million(report: cs.Report) -> str:
+    cells = report.cells.set_index(["algorithm", "rate"])
+    lines = ["| rate | `gamp` | BP's prediction | trials that recover | `lasso` | its prediction |"]
+    for rate, trials in report.results.query("algorithm == 'gamp'").groupby("rate"):
+        gamp, lasso = cells.loc["gamp", rate], cells.loc["lasso", rate]
+        predicted = 10 * np.log10(cs.lasso_prediction(SPARSE, rate, lasso["noise_var"]).mse)
+        recovered = f"{(trials['mse'] < _RECOVERED).sum()} of {len(trials)}"
+        lines.append(
+            f"| {rate:g} | {gamp['mse_db']:.2f} | {gamp['bp_mse_db']:.2f} | {recovered} | {lasso['mse_db']:.2f} | {predicted:.2f} |"
+        )
+    return "\n".join([lines[0], "| --- " * 6 + "|", *lines[1:]])
+
+
+def region3(report: cs.Report) -> str:
+    cells = report.cells.set_index(["setting", "n", "rate"])
+    lines = ["| N | rate | MMSE | i.i.d. | coupled | coupled trials that recover |"]
+    for (n, rate), trials in report.results.query("matrix == 'coupled'").groupby(["n", "rate"]):
+        plain, coupled = (cells.loc[matrix, n, rate] for matrix in ("gaussian-lazy", "coupled"))
+        recovered = f"{(trials['mse'] < _RECOVERED).sum()} of {len(trials)}"
+        lines.append(
+            f"| {n:,} | {rate:g} | {coupled['reference_db']:.1f} | {plain['median_mse_db']:.1f} | {coupled['median_mse_db']:.1f} | {recovered} |"
+        )
+    return "\n".join([lines[0], "| --- " * 6 + "|", *lines[1:]])
 
 
 def index(reports: dict[str, cs.Report]) -> str:
@@ -89,6 +116,22 @@ The built-in experiments at their full size. `make reports` rebuilds this folder
 | their figure | what it shows | csbench, with up to 3 of 12 blocks active |
 | --- | --- | --- |
 | 1 | The exact estimator at N = 1200 meets the large-system formula. | ![block-sparse](block-sparse/figures/mse-noise.svg) At an SNR of 10 dB or more, `exact-mmse` is within {max(from_genie, 0.001):.3f} dB of the genie and {exact["gap_db"].abs().max():.2f} dB of the formula. Its 95% intervals reach ±{margin:.2f} dB. |
+
+## A million unknowns
+
+Mean MSE in dB, at sparsity 0.1 and 50 dB. The BP threshold there is {cs.thresholds(SPARSE, 1e-5).bp:.4f}. A trial recovers if its MSE is under -40 dB.
+
+{million(reports["million"])}
+
+## Closing Region 3
+
+GAMP's median MSE in dB, at sparsity 0.1 and 60 dB. No rate under {edges.low_noise:.3f} can recover. The gain is the matrix's, not the algorithm's.
+
+{region3(reports["region3"])}
+
+## Real signals
+
+![photograph](real-signals/figures/mse-rate.svg) ![ECG](real-signals/figures/mse-rate-ecg.svg)
 """
 
 
@@ -98,8 +141,10 @@ def main() -> None:
         results = (
             cs.load(Path(sys.argv[1]) / name) if sys.argv[1:] else cs.run(name, Path("runs") / name)
         )
-        reports[name] = cs.Report(results)
-        publish(reports[name], HERE / name)
+        reports[name], more = cs.Report(results), {}
+        if name == "real-signals":
+            more = {"mse-rate-ecg": cs.Report(results, setting="ecg").figures["mse-rate"]}
+        publish(reports[name], HERE / name, more)
     (HERE / "theory").mkdir(exist_ok=True)
     for name, figure in cs.theory_figures(SPARSE).items():
         figure.save(HERE / "theory" / f"{name}.svg")

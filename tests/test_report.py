@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import xml.etree.ElementTree as ElementTree
@@ -5,10 +6,12 @@ import xml.etree.ElementTree as ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from support import BINARY, SMALL_TOML, SPARSE, experiment, run, synthetic
+from rich.console import Console
+from support import BINARY, DATA, SMALL_TOML, SPARSE, experiment, run, synthetic
 
 import csbench as cs
 from csbench.report import bound_curves, tables
+from csbench.report.terminal import show_leaderboard
 from csbench.theory.system import System
 
 SCATTER = np.random.default_rng(0).lognormal(0, 0.2, (3, 10))
@@ -169,3 +172,13 @@ def test_theory_figures_need_no_run(cli, tmp_path):
     assert len(list((tmp_path / "theory").glob("*.pdf"))) == 3
     assert set(cs.theory_figures(BINARY)) == {"regions", "mmse"}
     assert "MMSE (dB)" in texts(cs.theory_figures(cs.KBlockSparse(4, 2))["mmse"].svg)
+
+
+@pytest.mark.parametrize("width", [40, 80])
+def test_a_narrow_terminal_cuts_no_number(width):
+    report = cs.Report(cs.load(DATA / "run-format-2"))
+    console = Console(width=width, record=True, file=io.StringIO())
+    show_leaderboard(report, console)
+    shown = console.export_text().split()
+    for column in (column for table in report.tables().values() for column in table):
+        assert column.numbers is None or set(" ".join(column.cells).split()) <= set(shown)

@@ -41,10 +41,12 @@ def test_ranks_are_paired_and_ties_are_shared():
         "copy": SCATTER,
         "alike": SCATTER * jitter,
         "worse": 1.01 * SCATTER,
+        "by a hair": 1.001 * SCATTER,
         "genie": SCATTER / 2,
     }
     found = board(synthetic(mse))
-    assert found["rank"].to_dict() == {"a": 1, "copy": 1, "alike": 1, "worse": 4, "genie": None}
+    first = dict.fromkeys(["a", "copy", "alike", "by a hair"], 1)
+    assert found["rank"].to_dict() == first | {"worse": 5, "genie": None}
     assert found.loc["worse", "gap_low_db"] < found.loc["a", "gap_high_db"]
 
 

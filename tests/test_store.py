@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from pandas.testing import assert_frame_equal
 from support import DATA, SMALL_TOML, experiment, run, stored_rows, wait_for
 
 import csbench as cs
+from csbench.runner.rows import FORMAT
 
 SOLVE = ["algorithm", "n", "m", "noise_var", "trial"]
 
@@ -137,12 +139,12 @@ def test_a_folder_that_is_not_ours(tmp_path, write):
         cs.load(tmp_path)
 
 
-def test_a_stored_run_of_format_1_opens_whole():
-    results = cs.load(DATA / "run-format-1")
-    expected = pd.read_csv(
-        DATA / "run-format-1/expected.csv", keep_default_na=False, na_values={"mse": ""}
-    )
-    assert_frame_equal(results[expected.columns], expected, check_dtype=False, rtol=1e-9)
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_run_of_each_format_opens_whole(version):
+    results = cs.load(folder := DATA / f"run-format-{version}")
+    expected = pd.read_csv(folder / "expected.csv")
+    found = results[expected.columns].astype(expected.dtypes)
+    assert_frame_equal(found, expected, rtol=1e-9)
     assert set(results["status"]) == {"ok", "not-converged", "error", "skipped"}
     assert {"cpu", "blas", "versions", "threads_per_worker"} <= set(results.attrs["machine"])
 
@@ -152,3 +154,12 @@ def test_instances_are_still_drawn_as_the_stored_run_drew_them():
     assert_frame_equal(
         run(experiment("genie"))[["instances", "mse"]], stored[["instances", "mse"]], rtol=1e-9
     )
+
+
+def test_every_matrix_and_channel_is_still_drawn_as_it_was():
+    stored = cs.load(folder := DATA / "run-format-2").query("algorithm == 'genie'")
+    fresh = run(replace(cs.Experiment.load(folder / "experiment.toml"), algorithms="genie"))
+    # The lazy matrix follows the products that are asked of it, so only its key is held.
+    for table in (fresh, stored := stored.reset_index(drop=True)):
+        table["mse"] = table["mse"].where(table["matrix"] != "gaussian-lazy")
+    assert_frame_equal(fresh[["instances", "mse"]], stored[["instances", "mse"]], rtol=1e-6)

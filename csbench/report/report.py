@@ -97,9 +97,11 @@ class Report:
         counts = cells.groupby(["setting", "n"])[["gamma_db", "rate"]].nunique().max()
         varying = set(counts.index[counts > 1])
         varying |= {"rate"} if not np.isfinite(cells["gamma_db"]).all() else set()
-        varying = varying | ({"n"} if self.parts["N"] else set()) or {"rate"}
+        varying |= {"n"} if self.parts["N"] else set()
+        by_setting = mse_figures.mse_by_setting(cells, palette, self._wanted)
+        varying |= set() if varying or by_setting else {"rate"}
         figures = [
-            mse_figures.mse_by_setting(cells, palette, self._wanted),
+            by_setting,
             *(
                 mse_figures.mse_against(axis, panels, palette, self._wanted)
                 if axis in varying

@@ -18,6 +18,7 @@ CELL = ["setting", "n", "rate", "noise_var"]
 CONFIDENCE = 0.95
 EXACT = 1e-14  # of the MSE of guessing: errors and bounds below it count as equal
 _NEAR_DB = 3
+_LEAST_LEAD_DB = 0.01  # less is a matter of where a solver stopped
 _RESAMPLES = 2000
 _SIGN_TEST_TRIALS = 6  # the fewest for which losing them all is under a 5% chance
 _VALUES_AT_ONCE = 2**22
@@ -223,7 +224,8 @@ class Scores:
         failures = (solves.scored & ~solves.estimated).sum(axis=(1, 2))
         enough = self._trials >= np.where(failures > failures[:, None], 2, _SIGN_TEST_TRIALS)
         unbeaten = (always > 1e-9) & enough
-        return leads, margins, (np.abs(leads) > margins + 1e-9) | unbeaten | unbeaten.T
+        is_real = (np.abs(leads) > margins) | unbeaten | unbeaten.T
+        return leads, margins, is_real & (np.abs(leads) >= _LEAST_LEAD_DB)
 
     @cached_property
     def _ranked(self) -> Array:

@@ -2,7 +2,9 @@
 
 import pandas as pd
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
+from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -10,24 +12,30 @@ from csbench.report import tables, words
 from csbench.report.report import Report
 from csbench.text import printable
 
+_LEAST_LABEL_WIDTH = 20
 
-def _table(columns: list[tables.Column]) -> Table:
+
+def _table(columns: list[tables.Column], console: Console) -> Segments:
+    """Only labels are folded. A table that is still too wide runs over, so no number is cut."""
+    widths = {c.heading: 2 + max(map(cell_len, [c.heading, *c.cells])) for c in columns}
+    labels = "" if "" in widths else "algorithm"
+    room = max(console.width - sum(widths.values()) + widths[labels], _LEAST_LABEL_WIDTH)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for column in columns:
         table.add_column(
             Text(column.heading),
             justify="left" if column.numbers is None else "right",
             overflow="fold",
-            no_wrap=column.heading != "algorithm",
+            max_width=room if column.heading == labels else None,
         )
     for row in tables.rows(columns):
         table.add_row(*map(Text, row))
-    return table
+    return Segments(console.render(table, console.options.update_width(sum(widths.values()))))
 
 
 def show_leaderboard(report: Report, console: Console) -> None:
     for title, columns in report.tables().items():
-        console.print(Text(f"\n{title}", "bold"), _table(columns))
+        console.print(Text(f"\n{title}", "bold"), _table(columns, console), crop=False)
     console.print()
     for sentence in (report.headline, *report.notes):
         console.print(Text(printable(sentence)))
