@@ -48,6 +48,7 @@ def test_bound(cli):
     arguments = ["bound", "--sparsity", 0.1, "--rate", 0.18, "--gamma-db", 60]
     status, printed, _ = cli(*arguments)
     assert status == 0 and "Region 3" in printed and "-58.42 dB" in printed
+    assert "Region 3 of the i.i.d. matrix" in cli(*arguments, "--matrix", "coupled")[1]
     found = json.loads(cli(*arguments, "--target-db", -50, "--json")[1])
     assert found["mmse"] == cs.replica(SPARSE, 0.18, 1e-6).mmse
     assert found["least_rate"]["bp"] == pytest.approx(found["thresholds"]["bp"])

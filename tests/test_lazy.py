@@ -128,13 +128,19 @@ def test_all_share_x_and_y_and_each_continues_the_matrix_by_itself():
     "use",
     [
         *(np.asarray, abs, lambda A: A[:, :3], lambda A: A.T[0], lambda A: A**2),
-        *(np.square, lambda A: A * A, lambda A: np.ones((4, 6)) + A),
+        *(np.square, lambda A: A * A, lambda A: np.ones((4, 6)) + A, lambda A: A / np.ones(6)),
         *(lambda A: A.copy(), lambda A: A @ A.T + np.eye(4), lambda A: np.linalg.svd(A)),
     ],
 )
 def test_asking_for_entries_is_a_skip(use):
     with pytest.raises(cs.NotApplicable, match="entries"):
         use(operator(4, 6))
+
+
+def test_its_length_and_a_scaled_copy_need_no_entries():
+    A, x = operator(4, 6), np.ones(6)
+    assert len(A) == 4
+    assert_allclose((A / 2) @ x, (A @ x) / 2)
 
 
 def test_numpy_can_stand_on_the_left():
@@ -153,10 +159,12 @@ def test_a_run_counts_products_and_says_when_a_budget_is_spent(tmp_path):
         return problem.A.T @ (problem.A @ (problem.A.T @ problem.y))
 
     def with_budget(**budget):
-        return run(experiment([greedy, counted, "vamp"], matrix={"name": LAZY, **budget}), tmp_path)
+        prior = cs.GaussianMixture([0.9, 0.1], [0, 0], [0, 1])
+        matrix = {"name": LAZY, **budget}
+        return run(experiment([greedy, counted, "vamp"], matrix=matrix, prior=prior), tmp_path)
 
     results = with_budget(max_products=50)
-    assert len(cs.load(tmp_path)) == len(results)
+    assert len(with_budget(max_products=50)) == len(cs.load(tmp_path)) == stored_rows(tmp_path)
     by_name = results.groupby("algorithm")
     assert by_name["status"].agg(set).to_dict() == {
         "greedy": {"timeout"},
@@ -167,6 +175,8 @@ def test_a_run_counts_products_and_says_when_a_budget_is_spent(tmp_path):
     assert "memory_gb" in with_budget(memory_gb=3e-5)["message"][0]
     enough = with_budget()
     assert enough["products"][0] == 500 and stored_rows(tmp_path) == 12 + 4 + 4
+    for lower in (cs.load(tmp_path, start=0), with_budget(max_products=499)):
+        assert set(lower["status"][:4]) == {"timeout"}
     (change,) = cs.compare(
         enough, enough.assign(products=enough["products"] * [*[1] * 4, *[2] * 8], seconds=9.0)
     ).regressions[:1]

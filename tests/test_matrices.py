@@ -12,7 +12,7 @@ from support import BINARY, SKEWED, SPARSE, db, draw, error_db, experiment, medi
 import csbench as cs
 from csbench.algorithms import registry
 from csbench.model.catalog import KINDS
-from csbench.model.matrices import GaussianMatrix
+from csbench.model.matrices import Ensemble, GaussianMatrix
 from csbench.theory.system import System
 
 GAUSSIAN = cs.BernoulliGaussian(1)
@@ -160,6 +160,29 @@ def test_no_algorithm_returns_nan(matrix, channel):
 def test_bad_input_names_its_cause(keys, cause):
     with pytest.raises(cs.InputError, match=cause):
         experiment("gamp", **keys)
+
+
+def test_theory_offers_no_dct_with_more_rows_than_columns():
+    with pytest.raises(cs.InputError, match="rate is at most 1"):
+        cs.replica(SPARSE, [0.5, 2], 1e-4, "dct")
+    dct, tall = (cs.least_rate(SPARSE, [1e-4, 1e-6], 1e-4, m).bp for m in ("dct", "row-orthogonal"))
+    assert tall[0] < 1 < tall[1] and dct.tolist() == pytest.approx([tall[0], np.inf])
+
+
+def test_a_new_ensemble_has_no_bound_until_it_claims_one():
+    @dataclass(frozen=True)
+    class Ones(Ensemble):
+        name = "ones"
+
+        def draw(self, cell, prior, rng):
+            return np.ones((cell.m, cell.n))
+
+    with pytest.raises(cs.NotApplicable, match="ones matrix"):
+        cs.replica(SPARSE, 0.5, 1e-3, Ones())
+
+
+def test_none_is_the_default_matrix_and_channel():
+    assert experiment("gamp", matrix=None, channel=None).settings == experiment("gamp").settings
 
 
 @pytest.mark.parametrize("name", ["gamp", "em-gamp"])

@@ -71,11 +71,15 @@ def test_one_crash_does_not_buy_a_tie(trials):
     assert found["rank"].to_dict() == {"a": 1, "b": 2}
 
 
-def test_failing_on_slow_problems_gains_no_time():
+@pytest.mark.parametrize("status", ["error", "timeout"])
+def test_failing_on_slow_problems_gains_no_time(status):
     results = synthetic(
         {"honest": SCATTER, "quitter": np.where(np.arange(20) < 15, SCATTER, np.nan)}
     )
-    assert board(results.assign(seconds=1.0 + results["trial"]))["seconds"].tolist() == [10.5, 10.5]
+    failed = results["mse"].isna()
+    results = results.assign(status=results["status"].mask(failed, status))
+    seconds = (1.0 + results["trial"]).mask(failed, 0.1)
+    assert board(results.assign(seconds=seconds))["seconds"].tolist() == [10.5, 10.5]
 
 
 def test_a_genie_that_failed_is_no_reference():

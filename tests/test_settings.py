@@ -32,12 +32,26 @@ def test_each_setting_has_its_own_bound_and_leaderboard():
     assert list(report.parts["setting"]) == ["condition=1", "condition=30", "condition=1000"]
     assert "conjectured" in " ".join(report.notes)
     assert "condition=1000" in report.figures["mse-setting"].svg
-    assert "condition=30, gamma" in report.figures["mse-rate"].svg
+    assert "mse-rate" not in report.figures  # it would be one point of that figure
 
     worse = results.assign(
         mse=results["mse"] * np.where(results["setting"] == "condition=30", 2, 1)
     )
     assert "condition=30" in [change.scope for change in cs.compare(results, worse).regressions]
+
+
+def test_a_figure_along_the_rate_shows_the_setting_that_is_asked_for():
+    results = run(experiment("lmmse", matrix=SWEEP, rate=[0.4, 0.5]))
+    report = cs.Report(results, setting="condition=30")
+    assert "condition=30, gamma" in report.figures["mse-rate"].svg
+
+
+def test_one_algorithm_leads_nobody_and_a_skewed_mean_comes_with_its_median():
+    results = run(experiment("lmmse", matrix=["gaussian", "dct"], rate=0.5, trials=5))
+    stalls = (results["setting"] == "dct") & (results["trial"] == 0)
+    headline = cs.Report(results.assign(mse=results["mmse"] * np.where(stalls, 46, 1))).headline
+    assert headline.endswith("gaussian (+0.0 dB) and dct (+10.0 dB; 0.0 dB by the median).")
+    assert "lead" not in headline
 
 
 def test_a_failure_can_be_repeated_in_its_setting(cli, write):

@@ -23,7 +23,6 @@ class CoupledMatrix(Ensemble):
 
     name: ClassVar[str] = "coupled"
     standing: ClassVar[str] = "borrowed from the i.i.d. matrix"
-    is_iid: ClassVar[bool] = False
     depends_on: ClassVar[tuple[str, ...]] = Cell._fields
     blocks: int | None = None
     seed_rate: float | None = None

@@ -126,6 +126,8 @@ class Model:
             hashed.update(self.prior.sample(self.prior.least_length * 16, rng).tobytes())
         if isinstance(self.matrix, Ensemble):
             hashed.update(self.matrix.probe(rng).tobytes())
+        if (edges := self.channel.edges) is not None:
+            hashed.update(edges.tobytes())
         hashed.update(rng.standard_normal(16).tobytes())
         return hashed.hexdigest()[:16]
 

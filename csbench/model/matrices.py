@@ -22,16 +22,23 @@ class Ensemble(ABC):
     """A distribution of matrices. Subclasses are frozen dataclasses of their parameters."""
 
     name: ClassVar[str]
-    standing: ClassVar[str] = "proven"
-    """Of its bound: "proven" or "conjectured"."""
-    is_iid: ClassVar[bool] = True
+    standing: ClassVar[str] = "absent"
+    """Of its bound, such as "proven" or "conjectured"."""
+    is_iid: ClassVar[bool] = False
     """Whether its entries are independent, alike and of mean zero."""
     depends_on: ClassVar[tuple[str, ...]] = ("n",)
     """Cells that agree in these share a matrix, of which a lower rate takes the first rows."""
+    most_rate: ClassVar[float] = math.inf
 
     @abstractmethod
     def draw(self, cell: Cell, prior: Prior | None, rng: np.random.Generator) -> Any:
         """A read-only float64 array, or an `Operator`."""
+
+    def check_rate(self, rate: float) -> None:
+        if rate > self.most_rate:
+            raise InputError(
+                f"With the {self.name} matrix, rate is at most {self.most_rate:g}, not {rate:g}."
+            )
 
     def check(self, cell: Cell, prior: Prior | None) -> None:  # noqa: B027 - most take any cell
         """Refuse a cell that cannot be drawn."""
@@ -58,6 +65,9 @@ class Ensemble(ABC):
 
 class IidEnsemble(Ensemble):
     """Entries are drawn in float32, so that an algorithm's float32 copy is the same matrix."""
+
+    standing: ClassVar[str] = "proven"
+    is_iid: ClassVar[bool] = True
 
     @abstractmethod
     def entries(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -123,6 +133,8 @@ class LazyGaussianMatrix(Ensemble):
     """The Gaussian matrix, never stored: it is drawn along the vectors that it multiplies."""
 
     name: ClassVar[str] = "gaussian-lazy"
+    standing: ClassVar[str] = "proven"
+    is_iid: ClassVar[bool] = True
     depends_on: ClassVar[tuple[str, ...]] = Cell._fields
     max_products: int = 2000
     memory_gb: float = 4.0
@@ -151,7 +163,6 @@ class RotationallyInvariant(Ensemble):
     """Singular values that fall geometrically, by a factor of `condition` in all."""
 
     standing: ClassVar[str] = "conjectured"
-    is_iid: ClassVar[bool] = False
     depends_on: ClassVar[tuple[str, ...]] = ("n", "m")
     condition: Any = 1.0
 
@@ -213,10 +224,7 @@ class DctMatrix(RotationallyInvariant):
     """Random rows of the DCT, with random signs on the columns: a fast operator."""
 
     name: ClassVar[str] = "dct"
-
-    def check(self, cell: Cell, prior: Prior | None) -> None:
-        if cell.m > cell.n:
-            raise InputError(f"A DCT of length {cell.n} has no {cell.m} rows: rate is at most 1.")
+    most_rate: ClassVar[float] = 1
 
     def draw(self, cell: Cell, prior: Prior | None, rng: np.random.Generator) -> Any:
         from csbench.model.operators import subsampled_dct

@@ -55,6 +55,12 @@ class Operator(LinearOperator):
     def __mul__(self, other: Any) -> Any:
         return self._refuse() if other is self else super().__mul__(other)
 
+    def __truediv__(self, other: Any) -> Any:
+        return self.dot(1 / other) if np.ndim(other) == 0 else self._refuse()
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Any:
         """Of NumPy's operations, only `z @ A` and `scale * A` need no entries."""
         if method == "__call__" and inputs[-1] is self:

@@ -33,6 +33,11 @@ class Prior(ABC):
         return [(1.0, self.marginal)]
 
     @property
+    def has_long_blocks(self) -> bool:
+        """A few long blocks have one fixed point, and no thresholds or regions."""
+        return self.phases[0][1].labelled
+
+    @property
     def least_length(self) -> int:
         """The length of the shortest signal. Every length is a multiple of it."""
         return self.marginal.block_length

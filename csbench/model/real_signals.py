@@ -24,7 +24,7 @@ class RealSignal(ABC):
     def __str__(self) -> str:
         return f"the {self.name}"
 
-    def vectors(self, length: int | None) -> Array:
+    def vectors(self, length: int | None = None) -> Array:
         """One row: the coefficients, without the signal's mean and scaled to a power of 1."""
         try:
             import pywt
@@ -39,8 +39,6 @@ class RealSignal(ABC):
         samples = self._samples(pywt.data).astype(float)
         levels = pywt.wavedecn(samples - samples.mean(), self.wavelet, mode="periodization")
         x = pywt.ravel_coeffs(levels)[0]
-        if length not in (None, x.size):
-            raise InputError(f"The {self.name} has {x.size} coefficients, not {length}.")
         # Rounded, so that every CPU has the same numbers.
         return np.round(x / np.sqrt(np.mean(x**2)), 6)[None]
 

@@ -7,12 +7,13 @@ from csbench.model.priors import Prior
 
 
 def why_no_bound(prior: Prior, matrix: Ensemble, channel: Channel) -> str | None:
-    has_long_blocks = prior.phases[0][1].labelled
+    if matrix.standing == "absent":
+        return f"No theory here covers the {matrix.name} matrix"
     if channel.edges is not None and not matrix.is_iid:
         return f"No theory here covers the {channel.name} channel with the {matrix.name} matrix"
-    if channel.edges is not None and has_long_blocks:
+    if channel.edges is not None and prior.has_long_blocks:
         return f"No theory here covers the {channel.name} channel with the {prior.name} prior"
-    if isinstance(matrix, CoupledMatrix) and has_long_blocks:
+    if isinstance(matrix, CoupledMatrix) and prior.has_long_blocks:
         return f"No theory here covers the coupled matrix with the {prior.name} prior"
     return None
 

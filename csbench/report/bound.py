@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from csbench.model import catalog
+from csbench.model.coupled import CoupledMatrix
 from csbench.model.matrices import RotationallyInvariant
 from csbench.model.standing import standing
 from csbench.theory.lasso import donoho_tanner, lasso_prediction
@@ -85,7 +86,9 @@ def lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"  genie           {_mse(found['genie_mse'])}"
         if found["region"] != NO_REGION:
             also = " (and 5)" if found["in_region_5"] else ""
-            yield f"\nRegion {found['region']}{also}: {REGION_MEANINGS[found['region']]}."
+            whose = " of the i.i.d. matrix" * (found["matrix"]["name"] == CoupledMatrix.name)
+            yield f"\nRegion {found['region']}{also}{whose}: {REGION_MEANINGS[found['region']]}."
+            yield from ["Coupling lets BP reach the MMSE, given many long blocks."] * bool(whose)
         counts = "Fixed points: {n_fixed_points}. Noise sensitivity: {noise_sensitivity:.4g}."
         yield counts.format_map(found)
     if "least_rate" in found:

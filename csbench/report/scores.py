@@ -125,9 +125,7 @@ class _Solves:
         skipped = spread(status == "skipped", False)
         entered: Any = (present & ~skipped).any(axis=2)
         paired: Any = (present | ~entered[:, :, None]).all(axis=0) & present.any(axis=0)
-        seconds = spread(
-            results["seconds"].where(~status.isin(["error", "crash", "invalid"]), np.inf), np.nan
-        )
+        seconds = spread(results["seconds"].where(~status.isin(FAILURES), np.inf), np.nan)
         # Time on a lazy matrix is spent on drawing it, so products are counted instead.
         is_lazy = cells["matrix"].str.startswith(LazyGaussianMatrix.name).to_numpy(bool)[:, None]
         products = spread(results["products"].astype(float), np.nan)
@@ -259,7 +257,6 @@ class Scores:
                 "median_gap_db": self._gap(self._medians),
                 "within_3db": near.sum(axis=(1, 2)) / np.where(scored > 0, scored, np.nan),
                 "seconds": solves.median(solves.seconds),
-                "products": solves.median(solves.products),
                 "failures": statuses.filter(FAILURES).sum(axis=1).to_numpy(int),
                 "not_converged": statuses.filter(["not-converged"]).sum(axis=1).to_numpy(int),
                 "skipped": statuses.filter(["skipped"]).sum(axis=1).to_numpy(int),
@@ -268,6 +265,7 @@ class Scores:
                 "solves": scored,
                 "estimates": (solves.scored & solves.estimated).sum(axis=(1, 2)),
                 "reference": self.reference,
+                "products": solves.median(solves.products),
             }
         )
         return board.sort_values(["rank", "gap_db"], kind="stable", ignore_index=True)
@@ -298,6 +296,7 @@ class Scores:
             gap_db=level - self._levels[-1, cell],
             bp_mse_db=10 * np.log10(np.maximum(predicted, self._floor[cell])),
             setting=setting,
+            reference=self.reference,
         )
 
 

@@ -49,8 +49,9 @@ def _notes(setting: dict[str, Any]) -> Iterator[str]:
     matrix = model["matrix"].get("name")
     if setting["why_no_bound"]:
         yield f"{setting['why_no_bound']}, so there is no bound."
-    elif KINDS["matrix"][matrix].standing == "conjectured":
-        yield f"The bound for the {matrix} matrix is conjectured, from the replica method."
+    elif standing((system := system_of(model)).prior, system.matrix) == "conjectured":
+        part = f"{matrix} matrix" if system.matrix.standing == "conjectured" else "block prior"
+        yield f"The bound for the {part} is conjectured, from the replica method."
     if matrix in _OF_MATRIX:
         yield _OF_MATRIX[matrix]
     if matrix == CoupledMatrix.name and not setting["why_no_bound"]:

@@ -14,6 +14,7 @@ from csbench.theory.replica import NO_REGION
 
 REFERENCES = {"mmse": "the replica MMSE", "genie": "the genie", "guess": "guessing"}
 _NO_ROOM_DB = 0.5
+_SKEWED_DB = 3
 _MOST_NAMES = 3
 _MOST_KINDS = 3  # of failure, for each algorithm
 
@@ -39,15 +40,22 @@ def region_name(region: int) -> str:
     return "No region" if region == NO_REGION else f"Region {region}"
 
 
-def _by_setting(boards: dict[str, pd.DataFrame]) -> Iterator[str]:
+def _by_the_median(row: pd.Series, template: str) -> str:
+    """The median gap, where a few bad trials make the mean much worse than it."""
+    is_skewed = row["gap_db"] - row["median_gap_db"] > _SKEWED_DB
+    return template.format(f"{row['median_gap_db']:z.1f} dB by the median") if is_skewed else ""
+
+
+def _by_setting(boards: dict[str, pd.DataFrame], alone: bool) -> Iterator[str]:
     places = defaultdict(list)
     for setting, board in boards.items():
         if len(top := _winners(board)):
-            gap = top["gap_db"].iloc[0]
-            places[tuple(sorted(top["algorithm"]))].append(f"{setting} ({gap:+z.1f} dB)")
+            gap = f"{top['gap_db'].iloc[0]:+z.1f} dB{_by_the_median(top.iloc[0], '; {}')}"
+            places[tuple(sorted(top["algorithm"]))].append(f"{setting} ({gap})")
     for names, settings in places.items():
         verb = "leads" if len(names) == 1 else "share the lead"
-        yield f"{_listed(names)} {verb} with {_listed(settings, most=6)}."
+        lead = "By setting:" if alone else f"{_listed(names)} {verb} with"
+        yield f"{lead} {_listed(settings, most=6)}."
 
 
 def headline(
@@ -65,7 +73,7 @@ def headline(
     )
     sentences = [f"{_listed(names)} {verb} {distance} {reference} on average."]
     if by_setting:  # a region's mean over unlike matrices would say little
-        return " ".join([*sentences, *_by_setting(by_setting)])
+        return " ".join([*sentences, *_by_setting(by_setting, alone)])
 
     best = {region: top for region, own in by_region.items() if len(top := _winners(own))}
     solved = [str(region) for region, top in best.items() if top["gap_db"].iloc[0] < _NO_ROOM_DB]
@@ -75,8 +83,7 @@ def headline(
     for region, top in best.items():
         leaders, room = top["algorithm"].tolist(), top["gap_db"].iloc[0]
         if room >= _NO_ROOM_DB:
-            median = top["median_gap_db"].iloc[0]
-            typical = f" ({median:z.1f} dB by the median)" if room - median > 3 else ""
+            typical = _by_the_median(top.iloc[0], " ({})")
             sentences.append(
                 f"In Region {region} the best, {leaders[0]}, leaves {room:.1f} dB{typical}."
             )

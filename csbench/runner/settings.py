@@ -62,7 +62,8 @@ def settings_of(experiment: "Experiment") -> Iterator[Setting]:
     axes = {
         "signal": given["signals"] or [Part(None, "prior")],
         "matrix": given["matrix"] or parts("matrix", "gaussian", experiment.folder),
-        "channel": parts("channel", experiment.channel, experiment.folder),
+        "channel": parts("channel", experiment.channel, experiment.folder)
+        or parts("channel", "gaussian", experiment.folder),
     }
     if math.prod(map(len, axes.values())) > MAX_SETTINGS:
         raise InputError(f"Matrices times channels times signals may be at most {MAX_SETTINGS:,}.")
@@ -106,7 +107,7 @@ def _parts(experiment: "Experiment") -> dict[str, list[Part]]:
 @cache
 def _real_signal(signal: RealSignal) -> tuple[Stack, Any]:
     """Its coefficients, and the prior fitted to them."""
-    x = signal.vectors(None)
+    x = signal.vectors()
     return Stack.of(signal, x), fitted_prior(x)
 
 
@@ -175,6 +176,7 @@ class _Maker:
                     raise InputError(f"A rate of {rate:g} with n = {n} is {m} rows, and {limit}.")
                 cells |= {Cell(n, m, noise_var) for noise_var in noise_vars}
         if not isinstance(matrix, Stack):
+            matrix.check_rate(max(cell.m / cell.n for cell in cells))
             for cell in cells:
                 matrix.check(cell, model.prior)
         return tuple(sorted(cells, key=lambda cell: (cell.n, cell.m, -(cell.noise_var or 0))))

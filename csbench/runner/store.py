@@ -62,29 +62,25 @@ class Store:
     def rows(self, header: Header) -> dict[RowKey, Row]:
         """The rows that count for `header`. Of two rows for one solve, the later decides."""
         solvers = {entrant.key for entrant in header.algorithms}
-        models = {setting.instances: setting.model for setting in header.settings}
+        matrices = {setting.instances: setting.model["matrix"] for setting in header.settings}
         cells = {
             (setting.instances, *cell) for setting in header.settings for cell in setting.cells
         }
         current = {}
         for path, theirs in self.headers().items():
-            if models.keys().isdisjoint(setting.instances for setting in theirs.settings):
+            if matrices.keys().isdisjoint(setting.instances for setting in theirs.settings):
                 continue
             if solvers.isdisjoint(entrant.key for entrant in theirs.algorithms):
                 continue
-            rebudgeted = {
-                s.instances for s in theirs.settings if s.model != models.get(s.instances)
-            }
+            # Only a lazy matrix's budgets can differ between settings of the same instances.
+            earlier = {setting.instances: setting.model["matrix"] for setting in theirs.settings}
+            rebudgeted = {key for key in earlier if earlier[key] != matrices.get(key)}
             for row in _read_rows(path):
                 key = row_key(row)
                 if key[0] in solvers and key[1:5] in cells and row.trial < header.trials:
-                    # Under another timeout, a solve that came near it might have ended otherwise.
-                    seconds, limit = row.seconds, header.timeout
-                    timed_out = row.status == "timeout"
-                    if seconds is None:  # a timeout is then a lazy matrix's budget
-                        counts = not (timed_out and row.instances in rebudgeted)
-                    else:
-                        counts = seconds >= limit if timed_out else seconds <= limit
+                    counts = _ends_alike_in(header.timeout, row)
+                    if counts and row.instances in rebudgeted:
+                        counts = _ends_alike_on(matrices[key[1]], earlier[key[1]], row)
                     if counts:
                         current[key] = row
                     elif key in current and current[key].status in _RETRIED:
@@ -95,6 +91,22 @@ class Store:
         self._rows_folder.mkdir(parents=True, exist_ok=True)
         last = max((int(path.name.partition("-")[0]) for path in self._files()), default=0)
         return Appender(self._rows_folder / f"{last + 1:06}-{uuid.uuid4().hex[:8]}.jsonl", header)
+
+
+def _ends_alike_in(timeout: float, row: Row) -> bool:
+    """Under another timeout, a solve that came near it might have ended otherwise."""
+    if row.seconds is None:
+        return True
+    return row.seconds >= timeout if row.status == "timeout" else row.seconds <= timeout
+
+
+def _ends_alike_on(budgets: dict[str, Any], earlier: dict[str, Any], row: Row) -> bool:
+    """The same for a lazy matrix's budgets. A timeout without a time used one up."""
+    if row.status == "timeout" and row.seconds is None:
+        return False
+    products = row.products or 0
+    most_gb = min(earlier["memory_gb"], 8e-9 * (products + 1) * (row.m + row.n))
+    return products <= budgets["max_products"] and most_gb <= budgets["memory_gb"]
 
 
 def _read_rows(path: Path) -> Iterator[Row]:

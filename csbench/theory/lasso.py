@@ -40,7 +40,7 @@ class _SoftThreshold:
         marginal = checked_prior(prior).marginal
         self.block_length = whole_number("block_length", block_length)
         if block_length > 1 and not (
-            marginal.block_length == block_length or prior.phases[0][1].labelled
+            marginal.block_length == block_length or prior.has_long_blocks
         ):
             raise NotApplicable(
                 f"{prior} does not come in blocks of {block_length} entries, "

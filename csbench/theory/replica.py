@@ -122,6 +122,7 @@ def replica(
     """
     system = System.of(prior, matrix, channel)
     shape, (rate, noise_var) = flatten(rate=rate, noise_var=noise_var)
+    system.matrix.check_rate(rate.max(initial=0))
     mmse, bp_mse = np.zeros_like(rate), np.zeros_like(rate)
     for weight, mixture in prior.phases:
         solution = _solve(system.curve(mixture), rate, noise_var)

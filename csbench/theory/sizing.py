@@ -41,20 +41,23 @@ def least_rate(
     """The least rate for the optimum, for BP and for the LASSO. Targets and noise broadcast."""
     system = System.of(prior, matrix, channel)
     shape, (target, noise_var) = flatten(target_mse=target_mse, noise_var=noise_var)
-    marginal = prior.marginal
+    marginal, most = prior.marginal, system.matrix.most_rate
     reachable = (target > 0) | ((noise_var == 0) & (system.robust_rate < np.inf))
 
     def search(mse: Callable[[Array, Array], Array], guessing: float, enough: Array) -> Any:
-        rates = np.where(reachable, 0.0, np.inf)
-        wanted = np.flatnonzero(reachable & (target < guessing))
+        within = reachable
+        if most < np.inf:
+            within = reachable & (mse(np.full(target.size, most), noise_var) <= target)
+        rates = np.where(within, 0.0, np.inf)
+        wanted = np.flatnonzero(within & (target < guessing))
 
         def margin(log_rate: Array, which: Array) -> Array:
             point = wanted[which]
-            reached = mse(np.exp(log_rate), noise_var[point])
+            reached = mse(np.minimum(np.exp(log_rate), most), noise_var[point])
             # An MSE of zero counts as beating any target, zero included.
             return np.log((target[point] + 1e-290) / (reached + 1e-300))
 
-        high = np.minimum(np.log(enough[wanted]), _LOG_RATE_LIMIT)
+        high = np.minimum(np.log(np.minimum(enough[wanted], most)), _LOG_RATE_LIMIT)
         rates[wanted] = np.exp(find_root(margin, high - 120, high, guess=high - 1))
         return shaped(rates, shape)
 

@@ -41,11 +41,6 @@ class System:
         return self.is_tanakas and self.matrix.is_iid
 
     @property
-    def has_long_blocks(self) -> bool:
-        """A few long blocks have one fixed point, and no thresholds or regions."""
-        return self.prior.phases[0][1].labelled
-
-    @property
     def robust_rate(self) -> float:
         """The rate above which the MMSE vanishes with the noise."""
         return max(self.curve(mixture).exact_rate for _, mixture in self.prior.phases)

@@ -47,7 +47,7 @@ def thresholds(
     shape, (noise_var,) = flatten(noise_var=noise_var)
     system = System.of(prior, matrix, channel)
     consistency, low_noise, bp = np.full((3, noise_var.size), np.nan)
-    if not system.has_long_blocks and (turns := system.curve().turns(noise_var)).u.size:
+    if not prior.has_long_blocks and (turns := system.curve().turns(noise_var)).u.size:
         bp, consistency = np.fmax.reduce(turns.rate, axis=1), np.fmin.reduce(turns.rate, axis=1)
         folded = ~np.isnan(bp)
         turns = Turns(turns.u[folded], turns.rate[folded])
