@@ -41,6 +41,7 @@ class Case:
     keys: dict[str, Any] = field(default_factory=dict)
     single: bool = False
     """Whether both sides start from a float32 matrix."""
+    rivals_up_to: int = max(SHAPES)
 
 
 def _plain_gamp(problem: cs.Problem) -> Rivals:
@@ -94,6 +95,7 @@ def _ridges(problem: cs.Problem, is_genie: bool) -> Rivals:
 
 _GENERAL = _numpy(baselines.numpy_general_gamp)
 _ILL = {"matrix": {"name": "ill-conditioned", "condition": 30}}
+_SHIFTED = {"matrix": {"name": "shifted", "mean": 0.01}}
 CASES = [
     *(
         Case("gamp", matrix, _plain_gamp, {"matrix": matrix}, single=True)
@@ -109,7 +111,8 @@ CASES = [
     Case("vamp", "dct", _numpy(baselines.numpy_vamp), {"matrix": "dct"}),
     Case("lasso", "gaussian", _lassos),
     Case("lasso", "ill-conditioned", _lassos, _ILL),
-    Case("lasso", "shifted", _lassos, {"matrix": {"name": "shifted", "mean": 0.01}}),
+    # Coordinate descent crawls on a matrix with a mean.
+    Case("lasso", "shifted", _lassos, _SHIFTED, rivals_up_to=2000),
     Case("lasso", "dct", _lassos, {"matrix": "dct"}),
     Case("group-lasso", "blocks", _group_lassos, {"prior": BLOCKS}),
     Case("lmmse", "gaussian", partial(_ridges, is_genie=False)),
@@ -160,12 +163,13 @@ def _cell(case: Case, n: int) -> str:
     if case.single and isinstance(problem.A, np.ndarray):
         problem = replace(problem, A=problem.A.astype(np.float32))
     ours = partial(cs.solve, case.algorithm, problem)
+    rivals = case.rivals(problem) if n <= case.rivals_up_to else {}
     with np.errstate(all="ignore"):
-        seconds, answers = _raced({"csbench": ours, **case.rivals(problem)}, n == min(SHAPES))
+        seconds, answers = _raced({"csbench": ours, **rivals}, n == min(SHAPES))
     own, estimate = seconds.pop("csbench"), answers.pop("csbench")
     good = [k for k in seconds if decibels(answers[k], x) < decibels(estimate.x, x) + AS_GOOD_DB]
     if not good:
-        return f"{duration(own)}, the baseline fails"
+        return duration(own) + ", the baseline fails" * bool(rivals)
     best, limit = min(good, key=seconds.get), _limit(case, problem, estimate.iterations)
     rival = "" if best == "NumPy" else f" {best}"
     beside = f" ({limit / own:.0%})" if limit else ""

@@ -125,7 +125,7 @@ Mean MSE in dB, at sparsity 0.1 and 50 dB. The BP threshold there is {cs.thresho
 
 ## Closing Region 3
 
-GAMP's median MSE in dB, at sparsity 0.1 and 60 dB. No rate under {edges.low_noise:.3f} can recover. The gain is the matrix's, not the algorithm's.
+GAMP's median MSE in dB, at sparsity 0.1 and 60 dB. No rate under {edges.low_noise:.3f} can recover. The gain is the matrix's, not the algorithm's. At N = 100,000 the [limit on stored entries](../docs/models.md#closing-region-3) forces a long chain, which mostly stalls at the lowest rate.
 
 {region3(reports["region3"])}
 
