@@ -22,8 +22,8 @@ check: $(VENV)/.dev
 # The two variables slow the peers' BLAS where a system sets them.
 TIMED = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
-bench: $(VENV)/.peers
-	$(TIMED) benchmarks.peers $(JOBS)
+bench: $(VENV)/.peers $(VENV)/.adelie
+	ADELIE_PYTHON=$(VENV)/adelie/bin/python $(TIMED) benchmarks.peers $(JOBS)
 
 bench-wide: $(VENV)/.peers
 	$(TIMED) benchmarks.wide $(JOBS)
@@ -48,6 +48,11 @@ $(BIN)/python:
 
 $(VENV)/.run: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.adelie: | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/adelie
+	$(VENV)/adelie/bin/python -m pip install --quiet adelie
 	touch $@
 
 $(VENV)/.dev $(VENV)/.peers: $(VENV)/.%: pyproject.toml | $(BIN)/python

@@ -5,6 +5,7 @@ median, and every answer is checked, so a ratio is always at equal accuracy.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -185,6 +187,26 @@ def lasso() -> Iterator[Line]:
         yield Line(job, seconds["csbench"], best, seconds[best], 3, accuracy)
 
 
+def rough() -> Iterator[Line]:
+    """Each side gets the loosest tolerance that will do. The peer runs in another environment."""
+    python = os.environ.get("ADELIE_PYTHON", sys.executable)
+    for name, point in INSTANCES.items():
+        problem, x = draw(10_000, *point)
+        penalty = cs.lasso_prediction(SPARSE, point[0], problem.noise_var).penalty
+        solve = partial(cs.solve, "lasso", problem, penalty=penalty)
+        final = np.mean((solve(tol=1e-9).x - x) ** 2)
+        tol = 1.0
+        while (off := abs(np.mean((solve(tol=tol).x - x) ** 2) / final - 1)) > 0.01:
+            tol /= 10**0.5
+        seconds, _ = race({"csbench": partial(solve, tol=tol)}, rounds=5)
+        with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+            np.savez(file.name, A=problem.A, y=problem.y, x=x, penalty=penalty, mse=final)
+            command = python, Path(__file__).with_name("adelie_peer.py"), file.name
+            theirs, their_off = map(float, subprocess.check_output(command).split())
+        job, accuracy = f"LASSO to 1% of its MSE, instance {name}", f"{off:.2%} and {their_off:.2%}"
+        yield Line(job, seconds["csbench"], "adelie", theirs, 2, f"off by {accuracy}")
+
+
 def theory() -> Iterator[Line]:
     snr = np.geomspace(0.1, 1e8, 200_000)
     sample = snr[::100]
@@ -275,7 +297,7 @@ def store() -> Iterator[Line]:
 
 JOBS = {
     job.__name__: job
-    for job in (gamp, grid, million, vamp, blind, lasso, theory, exact, harness, store)
+    for job in (gamp, grid, million, vamp, blind, lasso, rough, theory, exact, harness, store)
 }
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from csbench.algorithms import pattern_search
+from csbench.algorithms.blas_threads import one_blas_thread
 from csbench.algorithms.registry import Estimate, register, required
 from csbench.errors import NotApplicable
 from csbench.kernels import whiten
@@ -59,9 +60,11 @@ def exact_mmse(problem: Problem) -> Estimate:
         row[:column] = minus_gram[:column, column]
     response *= background
     response[np.arange(columns.size), columns] += 1
-    x = background * field + math.sqrt(spread) * (found.mean @ response)
+    with one_blas_thread():
+        shift, spread_out = found.mean @ response, found.covariance @ response
+    x = background * field + math.sqrt(spread) * shift
     variance = background * np.maximum(1 + background * minus_gram.diagonal(), 0)
-    variance += spread * np.einsum("ij,ij->j", found.covariance @ response, response)
+    variance += spread * np.einsum("ij,ij->j", spread_out, response)
     details = {"block_probabilities": found.block_probabilities, "posterior_variance": variance}
     return Estimate(x, details=details)
 

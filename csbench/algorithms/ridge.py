@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
-from threadpoolctl import ThreadpoolController
 
+from csbench.algorithms.blas_threads import one_blas_thread
 from csbench.algorithms.products.base import back_project
 from csbench.algorithms.products.stored import residual_and_gradient
 from csbench.kernels.arrays import Array, read_only
@@ -19,8 +19,6 @@ from csbench.machine import require_memory
 _WORST_CONDITION = 1e9
 _TOLERANCE = 1e-12
 _CACHE_BYTES = 2**25
-
-_pools = cache(ThreadpoolController)
 
 
 class StoredRidge:
@@ -147,6 +145,6 @@ def iterative_ridge(
     limit = 1000 + 20 * min(B.shape)
     options = {"atol": _TOLERANCE, "btol": _TOLERANCE, "conlim": 0, "iter_lim": limit}
     # Its norms would wake BLAS's threads, which then slow our own operators down.
-    with _pools().limit(limits=1 if isinstance(A, Operator) else None, user_api="blas"):
+    with one_blas_thread() if isinstance(A, Operator) else nullcontext():
         u, reason, iterations, *_ = lsqr(B, target, damp=np.sqrt(noise_var), **options)
     return u, iterations, reason < 6
