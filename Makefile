@@ -23,7 +23,7 @@ check: $(VENV)/.dev
 TIMED = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
 bench: $(VENV)/.peers $(VENV)/.adelie
-	ADELIE_PYTHON=$(VENV)/adelie/bin/python $(TIMED) benchmarks.peers $(JOBS)
+	$(TIMED) benchmarks.peers $(JOBS)
 
 bench-wide: $(VENV)/.peers
 	$(TIMED) benchmarks.wide $(JOBS)

@@ -1,6 +1,6 @@
 """Time csbench beside its peers, and print the table in docs/performance.md.
 
-Run `python -m benchmarks.peers` for all jobs, or name some. Contenders take turns, each time is a
+Run `make bench` for all jobs, or name some in `JOBS`. Contenders take turns, each time is a
 median, and every answer is checked, so a ratio is always at equal accuracy.
 """
 
@@ -189,7 +189,7 @@ def lasso() -> Iterator[Line]:
 
 def rough() -> Iterator[Line]:
     """Each side gets the loosest tolerance that will do. The peer runs in another environment."""
-    python = os.environ.get("ADELIE_PYTHON", sys.executable)
+    python = Path(sys.prefix, "adelie", "bin", "python")  # made by `make bench`
     for name, point in INSTANCES.items():
         problem, x = draw(10_000, *point)
         penalty = cs.lasso_prediction(SPARSE, point[0], problem.noise_var).penalty

@@ -62,8 +62,7 @@ def settings_of(experiment: "Experiment") -> Iterator[Setting]:
     axes = {
         "signal": given["signals"] or [Part(None, "prior")],
         "matrix": given["matrix"] or parts("matrix", "gaussian", experiment.folder),
-        "channel": parts("channel", experiment.channel, experiment.folder)
-        or parts("channel", "gaussian", experiment.folder),
+        "channel": given["channel"] or parts("channel", "gaussian", experiment.folder),
     }
     if math.prod(map(len, axes.values())) > MAX_SETTINGS:
         raise InputError(f"Matrices times channels times signals may be at most {MAX_SETTINGS:,}.")
@@ -93,7 +92,7 @@ def _brief(label: str, rivals: list[Part]) -> str:
 
 
 def _parts(experiment: "Experiment") -> dict[str, list[Part]]:
-    given = {key: getattr(experiment, key) for key in _INSTANCE_KEYS}
+    given = {key: getattr(experiment, key) for key in (*_INSTANCE_KEYS, "channel")}
     if experiment.instances is not None:
         if (table := file_table(experiment.instances)) is None:
             raise InputError('Give instances as a file, such as "data.mat".')
