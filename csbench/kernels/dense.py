@@ -99,3 +99,37 @@ def reproducible_product(A: Array, columns: Array, values: Array) -> Array:
             total += A[i, columns[j]] * values[j]
         product[i] = total
     return product
+
+
+@strict_kernel
+def reproducible_products(
+    A: Array, rows: Array, starts: Array, columns: Array, values: Array
+) -> Array:
+    """Row k is `A[:rows[k], columns[own]] @ values[own]` and then zeros, for problem k's entries
+    `own = slice(starts[k], starts[k + 1])`.
+
+    Each entry is summed in order: the same bits on any CPU, and beside any other problems.
+    """
+    height = rows.max() if rows.size else 0
+    products = np.zeros((rows.size, height))
+    last = height - 1
+    # Four rows stay in the cache for all problems, and their sums do not wait for each other.
+    for i in range(0, height, 4):
+        # Past the end, the last row stands in and its sums are dropped.
+        a0, a1, a2, a3 = A[i], A[min(i + 1, last)], A[min(i + 2, last)], A[min(i + 3, last)]
+        for k in range(rows.size):
+            if rows[k] <= i:
+                continue
+            own_columns = columns[starts[k] : starts[k + 1]]
+            own_values = values[starts[k] : starts[k + 1]]
+            s0 = s1 = s2 = s3 = 0.0
+            for j in range(own_columns.size):
+                column = np.uint64(own_columns[j])  # spares the test for a negative index
+                s0 += a0[column] * own_values[j]
+                s1 += a1[column] * own_values[j]
+                s2 += a2[column] * own_values[j]
+                s3 += a3[column] * own_values[j]
+            sums = (s0, s1, s2, s3)
+            for offset in range(min(4, rows[k] - i)):
+                products[k, i + offset] = sums[offset]
+    return products
