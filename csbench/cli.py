@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import io
 import shlex
 import sys
 from pathlib import Path
@@ -38,6 +39,7 @@ def run(
     workers: int | None = None,
     scheduler: str | None = None,
     retry_failed: bool = False,
+    rerun: Annotated[list[str] | None, Parameter(json_list=False)] = None,
     no_report: bool = False,
 ) -> int:
     """Run an experiment, or go on with it, and report on it.
@@ -58,15 +60,22 @@ def run(
         The address of a Dask scheduler to run on.
     retry_failed
         Try the stored failures again.
+    rerun
+        The label of an algorithm to run again, whatever is stored. It may be repeated.
     no_report
         Leave out the page and the figures.
     """
+    from csbench.runner.folders import default_folder
     from csbench.runner.run import run as run_experiment
 
-    out = out or Path("runs") / Path(experiment).stem
+    if out is None:
+        out = default_folder(experiment)
+        print(printable(f"Results go to {out}."), file=sys.stderr)
     options: dict[str, Any] = {"trials": trials, "n": n, "workers": workers, "scheduler": scheduler}
     try:
-        results = run_experiment(experiment, out, retry_failed=retry_failed, **options)
+        results = run_experiment(
+            experiment, out, retry_failed=retry_failed, rerun=rerun or (), **options
+        )
     except OSError as error:
         raise InputError(
             f"The run stopped: {_reason(error)}. The same command goes on from here."
@@ -368,6 +377,8 @@ def _reason(error: OSError) -> str:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that a terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return app(arguments, exit_on_error=False) or 0
     except CycloptsError:  # already shown

@@ -10,8 +10,8 @@ from support import SMALL_TOML, SPARSE, experiment
 import csbench as cs
 from csbench import machine
 from csbench.runner.experiment import built_in_experiments
-from csbench.runner.local import worker_count
-from csbench.runner.solvers import solvers_of
+from csbench.runner.workers.inspection import solvers_of
+from csbench.runner.workers.local import worker_count
 
 
 def test_regions_is_the_papers_grid():
@@ -167,8 +167,8 @@ def test_control_group_limits_are_respected(files, write, tmp_path, monkeypatch)
 
 
 def test_large_trials_get_fewer_workers(monkeypatch):
-    monkeypatch.setattr("csbench.runner.local.usable_cores", lambda: 16)
-    monkeypatch.setattr("csbench.runner.local.usable_memory", lambda: 8e9)
+    monkeypatch.setattr("csbench.runner.workers.local.usable_cores", lambda: 16)
+    monkeypatch.setattr("csbench.runner.workers.local.usable_memory", lambda: 8e9)
     counts = [
         worker_count(cs.Experiment(n=n, rate=0.25, gamma_db=9, prior=SPARSE, algorithms=[]), None)
         for n in (100, 10_000, 25_000)

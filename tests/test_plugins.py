@@ -11,8 +11,8 @@ import pytest
 from support import SMALL_TOML, experiment, run, stored_rows
 
 import csbench as cs
-from csbench.runner.fingerprint import Fingerprint
-from csbench.runner.solvers import solvers_of
+from csbench.runner.identity.fingerprint import Fingerprint
+from csbench.runner.workers.inspection import solvers_of
 
 REPORTS = (
     "import csbench as cs\n{}\ndef solve(problem):\n    return cs.Estimate([0] * problem.n, {})\n"
@@ -121,7 +121,7 @@ def test_editing_a_built_in_changes_its_key_alone(tmp_path):
         Path(cs.__file__).parent, tmp_path / "csbench", ignore=shutil.ignore_patterns("__pycache__")
     )
     code = """if True:
-        import csbench as cs, csbench.runner.solvers as s
+        import csbench as cs, csbench.runner.workers.inspection as s
         print(*(solver.key for solver in s.solvers_of(cs.Experiment.load("regions"))))
     """
     with (tmp_path / "csbench/kernels/gamp.py").open("a") as file:

@@ -47,7 +47,9 @@ def test_only_what_is_new_is_computed(tmp_path):
 
 def test_reordering_starts_no_worker_and_draws_no_matrix(tmp_path, monkeypatch):
     run(experiment(["lmmse", "genie"]), tmp_path)
-    monkeypatch.setattr("csbench.runner.worker.Worker._start", lambda _: pytest.fail("It did."))
+    monkeypatch.setattr(
+        "csbench.runner.workers.worker.Worker._start", lambda _: pytest.fail("It did.")
+    )
     assert (
         len(run(experiment(["genie", "lmmse"], rate=[0.7, 0.5]), tmp_path))
         == stored_rows(tmp_path)

@@ -90,18 +90,6 @@ def _sweep(A: Array, x: Array, y: Array, z: Array, total: Array) -> None:
 
 
 @strict_kernel
-def reproducible_product(A: Array, columns: Array, values: Array) -> Array:
-    """`A[:, columns] @ values`, summed in order: the same bits on any CPU and for any shape."""
-    product = np.zeros(A.shape[0])
-    for i in range(A.shape[0]):
-        total = 0.0
-        for j in range(columns.size):
-            total += A[i, columns[j]] * values[j]
-        product[i] = total
-    return product
-
-
-@strict_kernel
 def reproducible_products(
     A: Array, rows: Array, starts: Array, columns: Array, values: Array
 ) -> Array:

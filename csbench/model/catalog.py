@@ -87,7 +87,7 @@ def parse(text: str) -> Any:
         return tomllib.loads(f"table = {{{text.strip().removeprefix('{').removesuffix('}')}}}")[
             "table"
         ]
-    except tomllib.TOMLDecodeError:
+    except (tomllib.TOMLDecodeError, RecursionError):
         raise InputError(
             f"{text!r} is not a TOML table. Write it as in an experiment file, such as "
             """'{ name = "block-bernoulli-gaussian", sparsity = 0.1, block_length = 4 }'."""

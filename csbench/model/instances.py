@@ -1,37 +1,39 @@
 """Drawing the instances that all algorithms share.
 
-An instance depends on the seed, the trial and the model, and on nothing else. Each of the signal,
-the matrix and the noise has its own random stream, and fewer measurements are the first of more.
+An instance depends on the seed, the model, the trial and the cell, and on nothing else. Each has
+its own signal and noise. The cells of a trial share a matrix, and fewer rows are the first of more.
 """
 
 import hashlib
 import json
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import groupby
+from itertools import accumulate, groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from csbench.errors import InputError
 from csbench.kernels.arrays import Array, read_only
-from csbench.kernels.dense import reproducible_product
+from csbench.kernels.dense import reproducible_products
 from csbench.machine import require_memory
 from csbench.model import catalog
 from csbench.model.cell import Cell
 from csbench.model.channels import Channel, GaussianChannel
 from csbench.model.data_files import DataFile, digest
-from csbench.model.matrices import Ensemble, LazyGaussianMatrix
-from csbench.model.priors import Prior
+from csbench.model.matrices import Ensemble, GaussianMatrix, LazyGaussianMatrix
+from csbench.model.priors import BernoulliGaussian, Prior
 from csbench.model.problem import Problem, quantized_fields
 from csbench.model.protected import protected_array
 from csbench.model.real_signals import RealSignal
 from csbench.model.standing import why_no_bound
 
-_SIGNAL, _MATRIX, _NOISE, _ALGORITHM = range(4)
+_WAY_OF_DRAWING = 2  # part of every key, to be raised when the streams are laid out anew
+_MOST_KEPT_MEASUREMENTS = 1024
+_DIGEST_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,18 @@ class Stack:
     digest: str
     power: float
     """The mean square of an entry."""
+    _member_digests: bytes = field(repr=False, compare=False)
 
     @classmethod
     def of(cls, source: DataFile | RealSignal, array: Array) -> "Stack":
         power = float(np.mean([np.square(each).mean() for each in array]))
-        return cls(source, array.shape, digest(array), power)
+        members = b"".join(bytes.fromhex(digest(each)) for each in array)
+        return cls(source, array.shape, digest(array), power, members)
+
+    def member_digest(self, trial: int) -> bytes:
+        """Two trials have the same one if they have the same contents."""
+        start = _DIGEST_BYTES * (trial % self.shape[0])
+        return self._member_digests[start : start + _DIGEST_BYTES]
 
     def for_trial(self, trial: int) -> Array:
         return _contents(self)[trial % self.shape[0]]
@@ -79,6 +88,32 @@ class Model:
     channel: Channel = field(default_factory=GaussianChannel)
     signals: Stack | None = None
     measurements: Stack | None = None
+    purpose: str = "scoring"
+    """Models with different purposes share no draw."""
+
+    def for_warming_up(self) -> "Model":
+        """Problems of the same shapes that have nothing in common with these, given data or not."""
+        return replace(
+            self,
+            prior=self.prior or BernoulliGaussian(0.1),
+            matrix=GaussianMatrix() if isinstance(self.matrix, Stack) else self.matrix,
+            signals=None,
+            measurements=None,
+            purpose="warming up",
+        )
+
+    @property
+    def is_timed(self) -> bool:
+        """On the lazy matrix, time goes on drawing it, and products are counted instead."""
+        return not isinstance(self.matrix, LazyGaussianMatrix)
+
+    @property
+    def matrix_is_given(self) -> bool:
+        return isinstance(self.matrix, Stack)
+
+    @property
+    def matrix_depends_on(self) -> tuple[str, ...]:
+        return self.matrix.depends_on if isinstance(self.matrix, Ensemble) else ("n",)
 
     @property
     def why_no_bound(self) -> str | None:
@@ -98,13 +133,26 @@ class Model:
 
     def by_matrix(self, cells: Iterable[Cell]) -> list[list[Cell]]:
         """Sorted cells, in groups that share a trial's matrix. The last of each is its tallest."""
-        depends_on = self.matrix.depends_on if isinstance(self.matrix, Ensemble) else ("n",)
-        return [list(group) for _, group in groupby(cells, key=attrgetter(*depends_on))]
+        return [list(group) for _, group in groupby(cells, key=attrgetter(*self.matrix_depends_on))]
 
     def matrix_bytes(self, cell: Cell) -> float:
         if isinstance(self.matrix, Stack):
             return 10 * cell.m * cell.n
         return self.matrix.bytes(cell, self.prior)
+
+    def what_was_read(self) -> Iterator[str]:
+        """The shape of each array from a file, so that a misreading shows."""
+        nouns = {
+            ("matrix", "matrices"): self.matrix,
+            ("signal", "signals"): self.signals,
+            ("measurement vector", "measurement vectors"): self.measurements,
+        }
+        for (one, several), part in nouns.items():
+            if isinstance(part, Stack) and isinstance(part.source, DataFile):
+                count, *shape = part.shape
+                what = f"a {one}" if count == 1 else f"{count:,} {several}"
+                size = " x ".join(f"{length:,}" for length in shape)
+                yield f"Read {what} of {size} entries from {part.source.file.name}."
 
     def describe(self) -> dict[str, Any]:
         names = "prior", "matrix", "channel", "signals", "measurements"
@@ -115,12 +163,20 @@ class Model:
         }
 
     @cached_property
-    def key(self) -> str:
-        """A name for these instances. It includes a small draw, in case drawing ever changes."""
+    def _name(self) -> str:
         described = self.describe()
         if isinstance(self.matrix, LazyGaussianMatrix):  # its budgets change no draw
             described["matrix"] = self.matrix.name
-        hashed = hashlib.sha256(json.dumps(described, sort_keys=True).encode())
+        return json.dumps([_WAY_OF_DRAWING, self.purpose, described], sort_keys=True)
+
+    def seed_of(self, *place: Any) -> int:
+        """The seed of a random stream, which no other model or place has."""
+        return int.from_bytes(hashlib.sha256(f"{self._name}{place}".encode()).digest()[:16])
+
+    @cached_property
+    def key(self) -> str:
+        """A name for these instances. It includes a small draw, in case drawing ever changes."""
+        hashed = hashlib.sha256(self._name.encode())
         rng = np.random.default_rng(0)
         if self.prior is not None:
             hashed.update(self.prior.sample(self.prior.least_length * 16, rng).tobytes())
@@ -140,38 +196,56 @@ class Instance:
     x: Array
 
 
+class Truth(NamedTuple):
+    """A signal, and what an oracle is told about it."""
+
+    x: Array
+    support: Array
+    components: Array | None
+
+    def mse(self, estimate: Array | float) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.square(estimate - self.x).sum()) / self.x.size
+
+
 class Trial:
-    """One signal, one unit noise vector and the `tallest` cell's matrix, drawn on first use."""
+    """The cells that share a matrix, which is drawn on first use with the `tallest` cell's rows.
+
+    It keeps no signal, so that none is in memory while an algorithm runs.
+    """
 
     def __init__(self, model: Model, tallest: Cell, index: int) -> None:
         self.model, self.tallest, self.index = model, tallest, index
         self.lazy: Any = None
         """The `LazyMatrix` of the last problem, if it had one."""
-        prior = model.prior
-        if model.signals is not None:
-            self.x = model.signals.for_trial(index)
-            self.support = self.x != 0
-            # Every coefficient of a real signal is non-zero, so the genie is told their sizes.
-            is_real = isinstance(model.signals.source, RealSignal)
-            self.components = prior.marginal.likeliest(self.x) if prior and is_real else None
-        else:
+        self._measured: dict[Cell, Array] = {}
+
+    def seed_of(self, what: str, cell: Cell) -> int:
+        return self.model.seed_of(what, self.index, *cell)
+
+    def _matrix_stream(self, cell: Cell) -> np.random.Generator:
+        place = [getattr(cell, name) for name in self.model.matrix_depends_on]
+        return np.random.default_rng(self.model.seed_of("matrix", self.index, *place))
+
+    def truth(self, cell: Cell) -> Truth:
+        return self._draw_truth(cell)[0]
+
+    def _draw_truth(self, cell: Cell) -> tuple[Truth, np.random.Generator]:
+        """The cell's noise continues the stream."""
+        prior, signals = self.model.prior, self.model.signals
+        rng = np.random.default_rng(self.seed_of("instance", cell))
+        if signals is None:
             assert prior is not None
-            self.x, self.components = prior.sample_with_components(tallest.n, self._stream(_SIGNAL))
-            self.support = prior.marginal.support(self.components)
-        self.guess_mse = self.mse(np.full(tallest.n, 0.0 if prior is None else prior.marginal.mean))
+            x, components = prior.sample_with_components(cell.n, rng)
+            return Truth(x, prior.marginal.support(components), components), rng
+        x = signals.for_trial(self.index)
+        # Every coefficient of a real signal is non-zero, so the genie is told their sizes.
+        is_real = isinstance(signals.source, RealSignal)
+        return Truth(x, x != 0, prior.marginal.likeliest(x) if prior and is_real else None), rng
 
-    def _stream(self, *purpose: int) -> np.random.Generator:
-        key = (self.tallest.n, self.index, *purpose)
-        return np.random.default_rng(np.random.SeedSequence(self.model.seed, spawn_key=key))
-
-    def algorithm_stream(self, cell: Cell) -> np.random.Generator:
-        """Randomness for an algorithm, independent of the instance."""
-        noise_bits = int(np.float64(cell.noise_var or 0).view(np.uint64))
-        return self._stream(_ALGORITHM, cell.m, noise_bits)
-
-    def mse(self, estimate: Array) -> float:
-        with np.errstate(over="ignore"):
-            return float(np.square(estimate - self.x).mean())
+    def guess_mse(self, truth: Truth) -> float:
+        prior = self.model.prior
+        return truth.mse(0.0 if prior is None else prior.marginal.mean)
 
     @cached_property
     def A(self) -> Any:
@@ -179,44 +253,61 @@ class Trial:
         if isinstance(matrix, Stack):
             return matrix.for_trial(self.index)[:m]
         require_memory(self.model.matrix_bytes(self.tallest), f"A {m:,} x {n:,} matrix")
-        return matrix.draw(self.tallest, self.model.prior, self._stream(_MATRIX))
+        return matrix.draw(self.tallest, self.model.prior, self._matrix_stream(self.tallest))
 
-    @cached_property
-    def _clean(self) -> Array:
+    def instance(self, cell: Cell) -> Instance:
+        return Instance(self.problems([cell], for_oracle=True)[0], self.truth(cell).x)
+
+    def problems(self, cells: Sequence[Cell], for_oracle: bool = False) -> list[Problem]:
+        """All of their arrays but the protected matrix are their own copies."""
+        if isinstance(self.model.matrix, LazyGaussianMatrix):
+            return [self._lazy_problem(self.model.matrix, cell, for_oracle) for cell in cells]
+        if len(self._measured) > _MOST_KEPT_MEASUREMENTS:
+            self._measured.clear()
+        if new := [cell for cell in cells if cell not in self._measured]:
+            self._measured.update(zip(new, self._measure(self.A, new), strict=True))
+        problems = []
+        for cell in cells:
+            A = self.A if cell.m == self.tallest.m else self.A[: cell.m]
+            problems.append(self._problem(cell, A, self._measured[cell].copy(), for_oracle))
+        return problems
+
+    def _lazy_problem(self, matrix: LazyGaussianMatrix, cell: Cell, for_oracle: bool) -> Problem:
+        """Each solve continues the matrix by itself, from the one product that all share."""
+        self.lazy = matrix.start(cell, self._matrix_stream(cell))
+        (y,) = self._measure(self.lazy.operator, [cell])
+        self.lazy.products = 0
+        return self._problem(cell, self.lazy.operator, y, for_oracle)
+
+    def _measure(self, A: Any, cells: Sequence[Cell]) -> list[Array]:
+        """`A x + noise` for each cell."""
         if self.model.measurements is not None:
-            return self.model.measurements.for_trial(self.index)
-        if not isinstance(self.A, np.ndarray):
-            return self.A @ self.x
-        support = np.flatnonzero(self.x)
-        return reproducible_product(self.A, support, self.x[support])
+            return [self.model.measurements.for_trial(self.index)[: cell.m] for cell in cells]
+        drawn = [self._draw_truth(cell) for cell in cells]
+        clean = _products(A, [cell.m for cell in cells], [truth.x for truth, _ in drawn])
+        return [
+            product[: cell.m] + math.sqrt(cell.noise_var or 0) * rng.standard_normal(cell.m)
+            for cell, product, (_, rng) in zip(cells, clean, drawn, strict=True)
+        ]
 
-    @cached_property
-    def _noise(self) -> Array:
-        if self.model.measurements is not None:
-            return np.zeros(self.tallest.m)
-        return self._stream(_NOISE).standard_normal(self.tallest.m)
-
-    def _matrix_and_clean(self, cell: Cell) -> tuple[Any, Array]:
-        if not isinstance(self.model.matrix, LazyGaussianMatrix):
-            return self.A if cell.m == self.tallest.m else self.A[: cell.m], self._clean[: cell.m]
-        # Each solve continues the matrix by itself, from the one product that all share.
-        self.lazy = self.model.matrix.start(cell, self._stream(_MATRIX))
-        clean, self.lazy.products = self.lazy.operator @ self.x, 0
-        return self.lazy.operator, clean
-
-    def problem(self, cell: Cell) -> Problem:
-        """The cell's problem. All arrays but the protected matrix are its own copies."""
+    def _problem(self, cell: Cell, A: Any, y: Array, for_oracle: bool) -> Problem:
         model, noise_var = self.model, cell.noise_var or 0
-        A, clean = self._matrix_and_clean(cell)
-        y = clean + np.sqrt(noise_var) * self._noise[: cell.m]
-        measured = {"y": read_only(y), "noise_var": cell.noise_var}
+        fields = {"y": read_only(y), "noise_var": cell.noise_var}
         power = model.signal_power * model.matrix.row_energy(cell.n)
         if (bins := model.channel.bins(y, math.sqrt(power + noise_var))) is not None:
-            measured = quantized_fields(bins, power, noise_var)
-        return Problem.trusted(
-            A=A,
-            **measured,
-            prior=model.prior,
-            support=read_only(self.support.copy()),
-            components=None if self.components is None else read_only(self.components.copy()),
-        )
+            fields = quantized_fields(bins, power, noise_var)
+        if for_oracle:
+            _, support, components = self.truth(cell)
+            fields["support"] = read_only(support)
+            fields["components"] = None if components is None else read_only(components)
+        return Problem.trusted(A=A, prior=model.prior, **fields)
+
+
+def _products(A: Any, rows: list[int], signals: list[Array]) -> Sequence[Array]:
+    """Each signal times the first `rows` rows at least. A stored matrix is read once for all."""
+    if not isinstance(A, np.ndarray):
+        return [A @ x for x in signals]
+    supports = [x.nonzero()[0] for x in signals]
+    starts = np.array([0, *accumulate(support.size for support in supports)])
+    values = np.concatenate([x[support] for x, support in zip(signals, supports, strict=True)])
+    return reproducible_products(A, np.array(rows), starts, np.concatenate(supports), values)

@@ -35,6 +35,11 @@ class Mixture:
         return np.ascontiguousarray([*table, np.log(table[0])])
 
     @cached_property
+    def cumulative_weights(self) -> Array:
+        totals = np.cumsum(self.weights)
+        return totals / totals[-1]
+
+    @cached_property
     def mean(self) -> float:
         return float(self.table[0] @ self.table[1])
 
@@ -53,9 +58,13 @@ class Mixture:
 
     def support(self, components: Array) -> Array:
         """Which entries are active: not zero, nor from the weaker of two zero-mean components."""
+        return self._is_active[components]
+
+    @cached_property
+    def _is_active(self) -> Array:
         powers = np.square(self.means) + self.variances
         is_background = len(powers) == 2 and not any(self.means) and powers[0] != powers[1]
-        return (powers > (powers.min() if is_background else 0))[components]
+        return powers > (powers.min() if is_background else 0)
 
     def likeliest(self, x: Array) -> Array:
         """The component that each value most probably came from."""

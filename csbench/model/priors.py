@@ -61,8 +61,7 @@ class Prior(ABC):
         return x, components
 
     def _sample_components(self, blocks: int, rng: np.random.Generator) -> Array:
-        weights = np.array(self.marginal.weights)
-        return rng.choice(weights.size, blocks, p=weights / weights.sum())
+        return self.marginal.cumulative_weights.searchsorted(rng.random(blocks), side="right")
 
     def denoise(self, r: Any, snr: Any) -> tuple[Array, Array]:
         """The posterior mean and variance of x from `r = x + N(0, 1 / snr)`.

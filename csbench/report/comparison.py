@@ -20,7 +20,6 @@ TIME_TOLERANCE = 1.5
 _UNANIMOUS_DB = 1.0  # a loss this large in every trial counts, however few the trials
 _COLLAPSE_DB = 10.0
 _TIMER_JITTER = 1e-4  # seconds
-_MACHINE_KEYS = ("cpu", "system", "blas", "threads_per_worker", "cluster")
 _COSTS = {"time": "seconds", "products": "products"}
 _SOLVE = ["algorithm", "instances", *CELL[1:], "trial"]
 
@@ -81,11 +80,17 @@ def compare(
         cause = instances_differ(*([s["model"] for s in _settings(r)] for r in (before, after)))
         raise InputError(f"The two runs are on different instances: {cause}.")
 
+    before, after = (run if "machine" in run else run.assign(machine="") for run in (before, after))
     before = before[before["status"] != "skipped"]
     attempted = after.loc[
-        after["status"] != "skipped", [*_SOLVE, "status", "mse", *_COSTS.values()]
+        after["status"] != "skipped", [*_SOLVE, "status", "mse", "machine", *_COSTS.values()]
     ]
     pairs = before.merge(attempted, "left", on=_SOLVE, suffixes=("", "_new"))
+    is_paired = pairs["status_new"].notna()
+    is_unlike = is_paired & (pairs["machine"] != pairs["machine_new"])
+    time_gates = not is_unlike.any() or bool((is_paired & ~is_unlike).any())
+    if time_gates:
+        pairs["seconds"] = pairs["seconds"].mask(is_unlike)
     algorithms = pairs.groupby("algorithm", sort=False)
     changes = [
         change
@@ -93,31 +98,20 @@ def compare(
         for change in _changes(name, own, len(algorithms), mse_tolerance_db, time_tolerance)
     ]
 
-    machines = [run.attrs.get("machine", {}) for run in (before, after)]
-    unlike = [
-        key for key in _MACHINE_KEYS if _hardware(machines[0], key) != _hardware(machines[1], key)
-    ]
-    paired = int(pairs["status_new"].notna().sum())
-    notes = [f"Time does not count, since the machines differ in {' and '.join(unlike)}."] * bool(
-        unlike
-    )
-    notes += [f"{len(attempted) - paired:,} solves are in the new run only."] * (
-        len(attempted) > paired
-    )
-    return Comparison(changes, paired, not unlike, notes)
+    paired, notes = int(is_paired.sum()), []
+    if is_unlike.any():
+        first = pairs[is_unlike].iloc[0]
+        notes.append(
+            f"Time does not count for {is_unlike.sum():,} solves, whose machines differ: "
+            f"{first['machine']} against {first['machine_new']}."
+        )
+    if len(attempted) > paired:
+        notes.append(f"{len(attempted) - paired:,} solves are in the new run only.")
+    return Comparison(changes, paired, time_gates, notes)
 
 
 def _settings(results: pd.DataFrame) -> list[dict]:
     return list(results.attrs.get("settings", {}).values()) or [{"model": {}}]
-
-
-def _hardware(machine: dict, key: str) -> object:
-    value = machine.get(key)
-    return (
-        sorted((each["cpu"], each["blas"]) for each in value)
-        if key == "cluster" and value
-        else value
-    )
 
 
 def _changes(

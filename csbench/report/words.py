@@ -9,7 +9,7 @@ import pandas as pd
 
 from csbench.report import setting_words
 from csbench.report.scores import EXACT
-from csbench.runner.rows import FAILURES
+from csbench.runner.rows import FAILURES, Machine
 from csbench.theory.replica import NO_REGION
 
 REFERENCES = {"mmse": "the replica MMSE", "genie": "the genie", "guess": "guessing"}
@@ -96,7 +96,7 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
     """What a reader must know to read the table rightly."""
     if len(results) < results.attrs.get("solves", 0):
         yield f"The run is unfinished: {len(results):,} of {_solves(results.attrs['solves'])}."
-    if "merged_with" in results.attrs.get("machine", {}):
+    if "machine" in results and results["machine"].nunique() > 1:
         yield "These results come from unlike machines, so their times cannot be compared."
     if (trials := board["trials"].iloc[0]) < results["trial"].nunique():
         yield f"Scores cover the {trials:,} trials that every algorithm has reached."
@@ -183,6 +183,15 @@ def _span(values: pd.Series) -> str:
     )
 
 
+def _hardware(machine: Machine) -> str:
+    return "; ".join(["{cpu}, {cores} cores, {system}".format_map(machine), *machine["blas"]])
+
+
+def _software(machine: Machine) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    return f"{versions}, Python {machine['python']}"
+
+
 def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
     """The experiment, the machine, and the command that repeats the run."""
     facts = results.attrs
@@ -194,15 +203,14 @@ def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
         f"{k} is {v}" for k, v in facts.get("algorithms", {}).items() if v not in ("", k)
     ]:
         yield "Algorithms", "; ".join(defined)
-    if machine := facts.get("machine"):
-        for each in machine.get("cluster") or [machine]:
-            yield (
-                "Machine",
-                "; ".join(["{cpu}, {cores} cores, {system}".format_map(each), *each["blas"]]),
-            )
-        yield "Workers", f"{machine['workers']}, of one thread each; timeout {facts['timeout']:g} s"
-        versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-        yield "Software", f"{versions}, Python {machine['python']}"
+    if machines := facts.get("machines"):
+        nodes = (each for machine in machines for each in machine.get("cluster") or [machine])
+        for described in dict.fromkeys(map(_hardware, nodes)):
+            yield "Machine", described
+        workers = machines[-1]["workers"]
+        yield "Workers", f"{workers} a machine, of one thread each; timeout {facts['timeout']:g} s"
+        for software in dict.fromkeys(map(_software, machines)):
+            yield "Software", software
         yield "Run on", facts["started"][:10]
     if source := facts.get("source"):
         sizes = (

@@ -68,7 +68,7 @@ def _export_trial(trial: Trial, cells: list[Cell], folder: Path, format: str) ->
         parts = "weights", "means", "variances"
         shared |= {f"prior_{part}": getattr(prior.marginal, part) for part in parts}
     for cell in cells:
-        problem, path = trial.problem(cell), folder / f"{_stem(trial, cell)}.{format}"
+        (problem,), path = trial.problems([cell]), folder / f"{_stem(trial, cell)}.{format}"
         noise_var = np.nan if problem.noise_var is None else problem.noise_var
         arrays = {"y": problem.y, "m": cell.m, "noise_var": noise_var}
         if problem.bins is not None:

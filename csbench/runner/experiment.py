@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from csbench.errors import InputError, positive, unknown, whole_number
+from csbench.errors import InputError, non_negative, positive, unknown, whole_number
 from csbench.model import catalog
 from csbench.model.cell import Cell
 from csbench.model.data_files import DataFile
@@ -16,7 +16,7 @@ from csbench.runner.axes import MAX_CELLS
 from csbench.runner.settings import Setting, settings_of
 
 BUILT_IN_FOLDER = Path(__file__).parents[1] / "experiments"
-MAX_SOLVES = 100_000_000
+MAX_SOLVES = 5_000_000
 _DEFAULT_TRIALS = 20
 
 
@@ -61,8 +61,14 @@ class Experiment:
                 raise InputError(f"An experiment may have at most {MAX_CELLS:,} cells.")
         self.__dict__["settings"] = tuple(settings)
         self.__dict__["trial_count"] = self._trial_count()
-        if cells * self.trial_count > MAX_SOLVES:
-            raise InputError(f"Cells times trials may be at most {MAX_SOLVES:,}.")
+        if self.problem_count > MAX_SOLVES:
+            raise InputError(
+                f"Cells times trials may be at most {MAX_SOLVES:,}, not {self.problem_count:,}."
+            )
+
+    @property
+    def problem_count(self) -> int:
+        return self.trial_count * sum(len(setting.cells) for setting in self.settings)
 
     def _trial_count(self) -> int:
         if self.trials is None:
@@ -81,13 +87,16 @@ class Experiment:
         setting: str | None = None,
     ) -> tuple[Model, Cell]:
         """The first cell with these values, to within the rounding of typed decimals."""
+        n = None if n is None else whole_number("n", n)
+        rate = None if rate is None else positive("rate", rate)
+        noise_var = None if noise_var is None else non_negative("noise_var", noise_var)
         settings = [each for each in self.settings if setting in (None, each.label)]
         if not settings:
             raise unknown("setting", setting, [each.label for each in self.settings])
         for model, cell in ((each.model, cell) for each in settings for cell in each.cells):
             if (
                 n in (None, cell.n)
-                and (rate is None or round(rate * cell.n) == cell.m)
+                and (rate is None or round(min(rate * cell.n, cell.m + 1)) == cell.m)
                 and (
                     noise_var is None or math.isclose(cell.noise_var or 0, noise_var, rel_tol=1e-4)
                 )
@@ -102,8 +111,7 @@ class Experiment:
     def instance(self, trial: int = 0, **cell: Any) -> Instance:
         """A run's problem and true signal. `n`, `rate`, `noise_var` and `setting` pick the cell."""
         model, found = self.cell(**cell)
-        drawn = Trial(model, found, whole_number("trial", trial, least=0))
-        return Instance(drawn.problem(found), drawn.x)
+        return Trial(model, found, whole_number("trial", trial, least=0)).instance(found)
 
     @classmethod
     def load(cls, source: "str | os.PathLike[str] | Experiment", **overrides: Any) -> "Experiment":
@@ -111,12 +119,13 @@ class Experiment:
         overrides = {key: value for key, value in overrides.items() if value is not None}
         if isinstance(source, Experiment):
             return replace(source, **overrides)  # which reads its data files anew
-        path = _find(source)
+        path = find_file(source)
+        folder = Path.cwd() if path.parent == BUILT_IN_FOLDER else path.parent
         try:
             table = catalog.plain_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-            return catalog.construct(
-                cls, "the experiment", table | overrides | {"folder": path.parent}
-            )
+            return catalog.construct(cls, "the experiment", table | overrides | {"folder": folder})
+        except RecursionError:
+            raise InputError(f"{source} nests its lists or tables too deeply.") from None
         except UnicodeDecodeError:
             raise InputError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
         except tomllib.TOMLDecodeError as error:
@@ -129,7 +138,7 @@ def built_in_experiments() -> dict[str, Path]:
     return {path.stem: path for path in sorted(BUILT_IN_FOLDER.glob("*.toml"))}
 
 
-def _find(source: Any) -> Path:
+def find_file(source: Any) -> Path:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected an Experiment, a file or a built-in name, not {source!r}.")
     path, built_in = Path(source).expanduser(), built_in_experiments()

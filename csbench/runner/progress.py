@@ -1,7 +1,9 @@
 """Telling the user how a run is going."""
 
+import importlib.util
 import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from rich.console import Console
@@ -9,11 +11,41 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as Bar
 from rich.text import Text
 
+from csbench.runner.experiment import Experiment
+from csbench.runner.outcomes import Outcomes
+from csbench.runner.reuse import Verdict
 from csbench.runner.rows import FAILURES, Row
-from csbench.text import printable
+from csbench.text import listed, printable
 
-_LOG_SECONDS = 30  # between lines, where there is no terminal to draw a bar on
+_LOG_SECONDS = 30  # between lines, where no bar can be drawn
 _MOST_REPORTS = 3  # kinds of failure for each algorithm
+_MOST_LABELS = 8
+
+
+def opening_words(
+    experiment: Experiment, verdicts: Sequence[Verdict], outcomes: Outcomes, workers: int
+) -> Iterator[str]:
+    """What was read, what is reused, and why the rest runs again."""
+    models = (setting.model for setting in experiment.settings)
+    yield from dict.fromkeys(line for model in models for line in model.what_was_read())
+    done = outcomes.done.sum(axis=(1, 2))
+    reused, again = [], defaultdict(list)
+    for verdict in verdicts:
+        if done[outcomes.solver_index[verdict.entrant.key]]:
+            reused.append(verdict.entrant.label)
+        elif verdict.why_again:
+            again[verdict.why_again].append(verdict.entrant.label)
+    if reused:
+        yield f"Reusing the stored rows of {listed(reused, _MOST_LABELS)}."
+    if failures := int(outcomes.failed.sum()):
+        yield f"Stored failures: {failures:,}. To try them again, add --retry-failed."
+    for cause, labels in again.items():
+        yield f"Running {listed(labels, _MOST_LABELS)} again, because {cause}."
+    total, stored = outcomes.records.size, int(done.sum())
+    sentence = f"{total:,} solves"
+    if stored:
+        sentence += f", of which {stored:,} are already stored"
+    yield f"{sentence}. Workers: {workers}." if stored < total else f"{sentence}."
 
 
 class Progress:
@@ -22,17 +54,26 @@ class Progress:
     def __init__(self, total: int, done: int, labels: Mapping[str, str], shown: bool) -> None:
         self.total, self.done, self.resumed, self.labels = total, done, done, labels
         self.console = Console(stderr=True, quiet=not shown, highlight=False)
-        self.is_drawn = shown and (self.console.is_terminal or self.console.is_jupyter)
-        self.bar = Bar(
-            *(BarColumn(), MofNCompleteColumn(), TextColumn("solves"), TimeElapsedColumn()),
-            TextColumn("{task.description}"),
-            console=self.console,
-            disable=not self.is_drawn,
-            transient=True,
-        )
-        self.bar_task = self.bar.add_task("starting", total=total, completed=done)
+        if self.console.is_jupyter:
+            can_draw = importlib.util.find_spec("ipywidgets") is not None
+        else:
+            can_draw = self.console.is_terminal
+        self.bar: Bar | None = None
+        if shown and can_draw and done < total:
+            self.bar = Bar(
+                *(BarColumn(), MofNCompleteColumn(), TextColumn("solves"), TimeElapsedColumn()),
+                TextColumn("{task.description}"),
+                console=self.console,
+                transient=True,
+            )
+            self.bar_task = self.bar.add_task("starting", total=total, completed=done)
+            self.bar.start()
         self.started = self.logged = time.monotonic()
         self.reported: dict[str, set[str]] = {key: set() for key in labels}
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.stop()
 
     def say(self, text: str, style: str = "") -> None:
         self.console.print(Text(printable(text), style), soft_wrap=True)
@@ -40,19 +81,23 @@ class Progress:
     def advance(self, rows: Sequence[Row]) -> None:
         self.done += len(rows)
         for row in rows:
-            seen, kind = self.reported[row.solver], row.status + row.message.partition(":")[0][:20]
-            if row.status in FAILURES and kind not in seen and len(seen) < _MOST_REPORTS:
-                seen.add(kind)
-                where = f"trial {row.trial}, n = {row.n}, rate {row.m / row.n:g}"
-                self.say(
-                    f"{self.labels[row.solver]} failed ({row.status}; {where}): {row.message}",
-                    "red",
-                )
+            if row.status in FAILURES:
+                self._report(row)
         now = time.monotonic()
-        seconds = (now - self.started) * (self.total - self.done) / max(self.done - self.resumed, 1)
-        left = f"about {timedelta(seconds=round(seconds))} left"
-        if self.is_drawn:
-            self.bar.update(self.bar_task, completed=self.done, description=left)
+        if self.bar is not None:
+            self.bar.update(self.bar_task, completed=self.done, description=self._left(now))
         elif now > self.logged + _LOG_SECONDS:
             self.logged = now
-            self.say(f"{self.done:,} of {self.total:,} solves, {left}")
+            self.say(f"{self.done:,} of {self.total:,} solves, {self._left(now)}")
+
+    def _left(self, now: float) -> str:
+        seconds = (now - self.started) * (self.total - self.done) / max(self.done - self.resumed, 1)
+        return f"about {timedelta(seconds=round(seconds))} left"
+
+    def _report(self, row: Row) -> None:
+        seen, kind = self.reported[row.solver], row.status + row.message.partition(":")[0][:20]
+        if kind not in seen and len(seen) < _MOST_REPORTS:
+            seen.add(kind)
+            where = f"trial {row.trial}, n = {row.n}, rate {row.m / row.n:g}"
+            label = self.labels[row.solver]
+            self.say(f"{label} failed ({row.status}; {where}): {row.message}", "red")

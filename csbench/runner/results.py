@@ -2,8 +2,6 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,31 +11,20 @@ from msgspec.structs import asdict, replace
 from csbench.errors import InputError
 from csbench.kernels.arrays import Array
 from csbench.model import catalog
-from csbench.runner.rows import Header, Row, SettingRecord
-from csbench.runner.store import RowKey, Store
+from csbench.runner.outcomes import NO_COUNT, Outcomes
+from csbench.runner.provenance import hardware
+from csbench.runner.rows import STATUSES, Header, InputKind, SettingRecord, without_outputs
+from csbench.runner.store import Start, Store, collect, counted_solvers
 from csbench.theory.replica import NO_REGION, replica
 from csbench.theory.system import System
 
-_STORED = {
-    "n": "int64",
-    "m": "int64",
-    "noise_var": "float64",
-    "trial": "int64",
-    "status": "object",
-    "mse": "float64",
-    "seconds": "float64",
-    "iterations": "float64",
-    "products": "float64",
-    "instances": "object",
-    "guess_mse": "float64",
-    "message": "object",
-    "log": "object",
-}
 COLUMNS = [
     *("algorithm", "n", "m", "rate", "noise_var", "gamma_db", "trial", "status", "mse", "seconds"),
     *("iterations", "mmse", "bp_mse", "region", "guess_mse", "told", "is_genie", "instances"),
-    *("message", "log", "products", "setting", "matrix", "channel", "signal"),
+    *("message", "log", "products", "setting", "matrix", "channel", "signal", "elapsed", "machine"),
 ]
+
+_Chosen = tuple[str, Header, list[Start]]  # a folder, the header to go by, and all its starts
 
 
 def load(*folders: "str | os.PathLike[str]", start: int = -1) -> pd.DataFrame:
@@ -49,19 +36,23 @@ def load(*folders: "str | os.PathLike[str]", start: int = -1) -> pd.DataFrame:
     """
     if not folders:
         raise InputError("Name a folder of results to load.")
-    merged: Header | None = None
-    rows: dict[RowKey, Row] = {}
+    chosen: list[_Chosen] = []
     for folder in folders:
-        store = Store(folder)
-        headers = list(store.headers().values())
-        if not headers:
+        starts = Store(folder).starts()
+        if not starts:
             raise InputError(f"There are no results in {folder}.")
-        if not -len(headers) <= start < len(headers):
-            raise InputError(f"{folder} holds starts 0 to {len(headers) - 1}, not {start}.")
-        merged = _merge(merged or headers[start], headers[start], folder)
-        rows |= store.rows(headers[start])
-    assert merged is not None
-    return table(merged, rows.values())
+        if not -len(starts) <= start < len(starts):
+            raise InputError(f"{folder} holds starts 0 to {len(starts) - 1}, not {start}.")
+        chosen.append((str(folder), starts[start].header, starts))
+    merged = chosen[0][1]
+    for folder, header, _ in chosen[1:]:
+        merged = _merge(merged, header, folder)
+    if len(chosen) > 1:
+        _require_same_inputs(chosen)
+    outcomes = Outcomes(merged)
+    for _, header, starts in chosen:
+        collect(header, starts, outcomes)
+    return table(merged, outcomes)
 
 
 def instances_differ(firsts: list[dict[str, Any]], seconds: list[dict[str, Any]]) -> str:
@@ -91,52 +82,59 @@ def _merge(first: Header, second: Header, folder: object) -> Header:
                 f"{entrant.label} in {folder} has other code or parameters than in the folders "
                 "before it. Give one another `label` and run it again, which recomputes nothing."
             )
-    alike = all(first.machine.get(key) == second.machine.get(key) for key in ("cpu", "blas"))
-    return replace(
-        first,
-        algorithms=list(entrants.values()),
-        settings=[
-            replace(each, cells=list({*own.get(key, each).cells, *theirs.get(key, each).cells}))
-            for key, each in max(own, theirs, key=len).items()
-        ],
-        trials=max(first.trials, second.trials),
-        machine=first.machine
-        if alike
-        else first.machine | {"merged_with": second.machine.get("cpu")},
-    )
+    settings = []
+    for key, setting in max(own, theirs, key=len).items():
+        cells = {*own.get(key, setting).cells, *theirs.get(key, setting).cells}
+        in_order = sorted(cells, key=lambda cell: (cell[0], cell[1], -(cell[2] or 0)))
+        settings.append(replace(setting, cells=in_order))
+    trials = max(first.trials, second.trials)
+    return replace(first, algorithms=list(entrants.values()), settings=settings, trials=trials)
 
 
-def table(header: Header, rows: Iterable[Row]) -> pd.DataFrame:
-    by_solver = defaultdict(list)
-    for row in rows:
-        by_solver[row.solver].append(row)
+def _require_same_inputs(chosen: list[_Chosen]) -> None:
+    """One solver's rows from two folders can be pooled only if it read the same in both."""
+    earlier: dict[tuple[str, InputKind, str], set[str]] = {}
+    for folder, header, starts in chosen:
+        labels = {entrant.key: entrant.label for entrant in header.algorithms}
+        for (key, kind, name), states in _states_read(header, starts).items():
+            if earlier.setdefault((key, kind, name), states) != states:
+                raise InputError(
+                    f"{labels[key]} in {folder} ran with another {name or kind} than in the "
+                    "folders before it. Run it again in one of them, or leave it out of one."
+                )
+
+
+def _states_read(header: Header, starts: list[Start]) -> dict[tuple[str, InputKind, str], set[str]]:
+    states = defaultdict(set)
+    for start in starts:
+        if keys := counted_solvers(header, start):
+            inputs = start.inputs()
+            for key in keys & inputs.keys():
+                for each in without_outputs(inputs[key]):
+                    states[key, each.kind, each.name].add(each.state)
+    return states
+
+
+def table(header: Header, outcomes: Outcomes) -> pd.DataFrame:
     entrants = header.algorithms
-    ordered = [row for entrant in entrants for row in by_solver[entrant.key]]
-    owner = np.repeat(np.arange(len(entrants)), [len(by_solver[e.key]) for e in entrants])
-    columns = {
-        name: np.array(list(map(attrgetter(name), ordered)), kind) for name, kind in _STORED.items()
-    }
-    for name, field in (("algorithm", "label"), ("told", "needs"), ("is_genie", "is_genie")):
-        values = np.array([getattr(entrant, field) for entrant in entrants], object)
-        columns[name] = values[owner]
-    keys = pd.Index([setting.instances for setting in header.settings])
-    setting = keys.get_indexer(columns["instances"])
-    named = [each.names | {"setting": each.label} for each in header.settings]
-    columns |= {kind: np.array([n[kind] for n in named], object)[setting] for kind in named[0]}
-    columns["rate"] = columns["m"] / columns["n"]
-    with np.errstate(divide="ignore"):
-        columns["gamma_db"] = np.round(-10 * np.log10(columns["noise_var"]), 9) + 0.0
-    columns["mmse"], columns["bp_mse"] = np.full((2, owner.size), np.nan)
-    columns["region"] = np.full(owner.size, NO_REGION)
-    for index, each in enumerate(header.settings):
-        _add_theory(columns, setting == index, each)
+    solver = np.array([outcomes.solver_index[entrant.key] for entrant in entrants])
+    owner, cell, trial = np.nonzero(outcomes.done[solver])
+    columns = _outcome_columns(outcomes, outcomes.records[solver[owner], cell, trial])
+    columns["trial"] = trial
+    columns["algorithm"] = _texts([entrant.label for entrant in entrants], owner)
+    columns["told"] = _texts([entrant.needs for entrant in entrants], owner)
+    columns["is_genie"] = np.array([entrant.is_genie for entrant in entrants])[owner]
+    by_setting = [_cell_columns(setting) for setting in header.settings]
+    for name in by_setting[0]:
+        values = np.concatenate([each[name] for each in by_setting])
+        columns[name] = _texts(values, cell) if values.dtype == object else values[cell]
+    frame = pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)
 
-    cell = -columns["noise_var"], columns["m"], columns["n"], setting
-    order = np.lexsort((columns["trial"], *cell, owner))
-    frame = pd.DataFrame({name: columns[name][order] for name in COLUMNS})
-    frame = frame.astype({"iterations": "Int64", "products": "Int64", "is_genie": bool})
-    described = ("source", "description", "started", "trials", "timeout", "machine", "solves")
+    described = ("source", "description", "started", "trials", "timeout", "solves")
     frame.attrs = {name: getattr(header, name) for name in described}
+    used = np.unique(outcomes.records["machine"][outcomes.done])
+    machines = [outcomes.machines[number] for number in used] or [header.machine]
+    frame.attrs["machine"], frame.attrs["machines"] = machines[-1], machines
     frame.attrs["algorithms"] = {entrant.label: entrant.definition for entrant in entrants}
     frame.attrs["model"] = header.settings[0].model
     # pandas copies these at every step, so the cells are left out.
@@ -147,17 +145,46 @@ def table(header: Header, rows: Iterable[Row]) -> pd.DataFrame:
     return frame
 
 
+def _texts(choices: Any, picks: Array) -> Any:
+    return pd.Series(choices, dtype=None if len(choices) else object).array.take(picks)
+
+
+def _outcome_columns(outcomes: Outcomes, records: Array) -> dict[str, Any]:
+    messages, logs = zip(*outcomes.texts, strict=True)
+    columns = {
+        "status": _texts(STATUSES, records["status"] - 1),
+        "message": _texts(messages, records["text"]),
+        "log": _texts(logs, records["text"]),
+        "machine": _texts(list(map(hardware, outcomes.machines)), records["machine"]),
+        "mse": records["mse"].copy(),
+        "guess_mse": records["guess_mse"].copy(),
+        "elapsed": records["seconds"].copy(),
+        "seconds": np.where(records["untimed"], np.nan, records["seconds"]),
+    }
+    for name in ("iterations", "products"):
+        columns[name] = pd.arrays.IntegerArray(records[name].copy(), records[name] == NO_COUNT)
+    return columns
+
+
+def _cell_columns(setting: SettingRecord) -> dict[str, Array]:
+    n, m, noise_var = zip(*setting.cells, strict=True)
+    columns = {"n": np.array(n), "m": np.array(m), "noise_var": np.array(noise_var, float)}
+    columns["rate"] = columns["m"] / columns["n"]
+    with np.errstate(divide="ignore"):
+        columns["gamma_db"] = np.round(-10 * np.log10(columns["noise_var"]), 9) + 0.0
+    names = setting.names | {"setting": setting.label, "instances": setting.instances}
+    columns |= {kind: np.full(len(n), name, object) for kind, name in names.items()}
+    if setting.why_no_bound:
+        unknown = np.full(len(n), np.nan)
+        return columns | {"mmse": unknown, "bp_mse": unknown, "region": np.full(len(n), NO_REGION)}
+    system = system_of(setting.model)
+    theory = replica(
+        system.prior, columns["rate"], columns["noise_var"], system.matrix, system.channel
+    )
+    return columns | {"mmse": theory.mmse, "bp_mse": theory.bp_mse, "region": theory.region}
+
+
 def system_of(model: dict[str, Any]) -> System:
     """What theory needs to know of a stored model."""
     prior = catalog.build("prior", model["prior"])
     return System.of(prior, model["matrix"], model.get("channel", "gaussian"))
-
-
-def _add_theory(columns: dict[str, Array], own: Array, setting: SettingRecord) -> None:
-    if setting.why_no_bound or not own.any():
-        return
-    cell, points = pd.factorize(columns["rate"][own] + 1j * columns["noise_var"][own])
-    system = system_of(setting.model)
-    theory = replica(system.prior, points.real, points.imag, system.matrix, system.channel)
-    for name in ("mmse", "bp_mse", "region"):
-        columns[name][own] = getattr(theory, name)[cell]

@@ -1,11 +1,48 @@
 """What is stored: a header for each start of a run, and a row for each solve."""
 
+from enum import StrEnum
 from typing import Any
 
 import msgspec
 
-FORMAT = 2
+FORMAT = 3
 FAILURES = ("error", "timeout", "crash", "invalid")
+STATUSES = ("ok", "not-converged", "skipped", *FAILURES)
+
+Machine = dict[str, Any]
+
+
+class InputKind(StrEnum):
+    FILE = "file"
+    NAMED = "named"
+    """A file that compiled code may have read. It does not count if it was also `WRITTEN`."""
+    WRITTEN = "written"
+    FOLDER = "folder"
+    VARIABLE = "variable"
+    ENVIRONMENT = "environment"
+    PACKAGE = "package"
+    CSBENCH = "csbench"
+    UNKNOWABLE = "unknowable"
+    """Its name says why nothing can show that the rows still hold."""
+
+    @property
+    def is_path(self) -> bool:
+        return self in (InputKind.FILE, InputKind.NAMED, InputKind.FOLDER)
+
+
+class Input(msgspec.Struct, frozen=True, order=True, array_like=True):
+    """Something that a plug-in read, and a digest of it at the time."""
+
+    kind: InputKind
+    name: str
+    state: str
+
+
+def without_outputs(inputs: set[Input]) -> list[Input]:
+    """In order, and without the files that a plug-in named only to write them."""
+    written = {each.name for each in inputs if each.kind == InputKind.WRITTEN}
+    outputs = InputKind.NAMED, InputKind.WRITTEN
+    return sorted(each for each in inputs if not (each.kind in outputs and each.name in written))
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
@@ -25,6 +62,13 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     message: str = ""
     log: str = ""
     products: int | None = None
+    untimed: bool = False
+    """Whether `seconds` may include compiling, or leave out work that an earlier solve did."""
+    inputs: tuple[Input, ...] = ()
+    """In a file, each stands only on the first row of its solver that read it."""
+    machine: int = 0
+    """0 is the header's. The others are numbered as a file's rows bring them in `new_machine`."""
+    new_machine: Machine | None = None
 
 
 class Entrant(msgspec.Struct):
@@ -35,6 +79,12 @@ class Entrant(msgspec.Struct):
     needs: str
     is_genie: bool
     definition: str = ""
+    identity: dict[str, str] = {}
+    home: str = ""
+    reuses: list[str] | None = None
+    """The earlier files whose rows count too. Before format 3, every file's did."""
+    afresh: bool = False
+    """Whether the user asked for it to run again, so that no earlier row ever counts."""
 
 
 class SettingRecord(msgspec.Struct):
@@ -61,7 +111,9 @@ class Header(msgspec.Struct):
     trials: int
     timeout: float
     algorithms: list[Entrant]
-    machine: dict[str, Any]
+    machine: Machine
+    origin: str = ""
+    """The experiment's file, from the folder of results."""
 
     @property
     def solves(self) -> int:

@@ -2,19 +2,24 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from csbench.errors import InputError
-from csbench.runner import cluster, local, provenance
+from csbench.errors import InputError, unknown
+from csbench.runner import folders, provenance
 from csbench.runner.experiment import Experiment
-from csbench.runner.progress import Progress
-from csbench.runner.rows import FAILURES, FORMAT, Entrant, Header
-from csbench.runner.session import Solver
-from csbench.runner.solvers import solvers_of
-from csbench.runner.store import Store, row_key
-from csbench.runner.tasks import Job, plan
+from csbench.runner.identity.solver import Solver
+from csbench.runner.outcomes import Outcomes
+from csbench.runner.progress import Progress, opening_words
+from csbench.runner.reuse import Judge, Verdict
+from csbench.runner.rows import FORMAT, Header
+from csbench.runner.store import Start, Store, collect
+from csbench.runner.tasks import Job, Schedule
+from csbench.runner.workers import cluster, local
+from csbench.runner.workers.inspection import solvers_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,64 +34,82 @@ def run(
     workers: int | None = None,
     scheduler: Any = None,
     retry_failed: bool = False,
+    rerun: str | Sequence[str] = (),
     progress: bool = True,
 ) -> "pd.DataFrame":
     """Run an experiment (a file, a built-in name or an `Experiment`) and return its results.
 
-    Rows are kept in the folder `out`, and whatever it already holds is not computed again.
-    `scheduler` is the address of a Dask scheduler, or a `dask.distributed.Client`.
+    Rows are kept in the folder `out`, and those that still hold are not computed again, except for
+    the labels in `rerun`. `scheduler` is the address of a Dask scheduler, or a `Client`.
     """
     source = "" if isinstance(experiment, Experiment) else str(experiment)
     experiment = Experiment.load(experiment, trials=trials, n=n)
+    if scheduler is not None and workers is not None:
+        raise InputError("A cluster has its own workers, so give workers or scheduler, not both.")
     with ExitStack() as stack:
         client = None
         if scheduler is None:
             workers = local.worker_count(experiment, workers)
-            machine = provenance.machine()
-        elif workers is not None:
-            raise InputError(
-                "A cluster has its own workers, so give workers or scheduler, not both."
-            )
         else:
             client = stack.enter_context(cluster.connect(scheduler))
+            cluster.require_csbench(client)
             workers = cluster.thread_count(client)
-            machine = provenance.machine() | {"cluster": cluster.machines(client)}
         solvers = solvers_of(experiment)
-        machine |= {"workers": workers, "threads_per_worker": 1}
-        header = _header(experiment, source, solvers, machine)
-
         store = Store(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
-        rows = store.rows(header)
-        if retry_failed:
-            rows = {key: row for key, row in rows.items() if row.status not in FAILURES}
-        models = {setting.model.key: setting.model for setting in experiment.settings}
-        job = Job(models, {solver.key: solver for solver in solvers}, experiment.timeout)
-        tasks = plan(experiment.settings, header.trials, list(job.solvers), rows, workers)
-        appender = stack.enter_context(closing(store.start(header)))
+        starts = store.starts()
+        verdicts = _verdicts(experiment, solvers, starts, rerun)
+        header = _header(experiment, source, store.folder, verdicts, workers)
+        folders.require_nothing_hidden(header, starts, store.folder)
 
-        total = len(job.solvers) * header.solves // len(solvers)
-        shown = Progress(total, len(rows), {s.key: s.label for s in solvers}, progress)
-        stored = f", of which {len(rows):,} are already stored" if rows else ""
-        shown.say(f"{total:,} solves{stored}." + (f" Workers: {workers}." if tasks else ""))
-        if tasks:
+        outcomes = Outcomes(header)
+        collect(header, starts, outcomes)
+        if retry_failed:
+            outcomes.forget_failures()
+        appender = stack.enter_context(closing(store.begin(header)))
+        total, done = outcomes.records.size, int(outcomes.done.sum())
+        labels = {solver.key: solver.label for solver in solvers}
+        shown = stack.enter_context(closing(Progress(total, done, labels, progress)))
+        for sentence in opening_words(experiment, verdicts, outcomes, workers):
+            shown.say(sentence)
+
+        if done < total:
+            models = {setting.model.key: setting.model for setting in experiment.settings}
+            by_key = {solver.key: solver for solver in solvers}
+            job = Job(models, by_key, experiment.timeout, experiment.folder)
+            schedule = Schedule(experiment.settings, job, outcomes, workers)
+            memory_gb = experiment.memory_gb
             if client is None:
-                arriving = local.run_locally(job, tasks, workers, experiment.memory_gb)
+                arriving = local.run_locally(job, schedule, min(workers, total - done), memory_gb)
             else:
-                arriving = cluster.run_on_cluster(client, job, tasks, experiment.memory_gb)
-            stack.enter_context(shown.bar)
+                arriving = cluster.run_on_cluster(client, job, schedule, memory_gb, shown.say)
             for finished in stack.enter_context(closing(arriving)):
-                new = {key: row for row in finished if (key := row_key(row)) not in rows}
-                appender.append(list(new.values()))
-                rows.update(new)
-                shown.advance(list(new.values()))
+                new = [row for row in finished if not outcomes.has(row)]
+                appender.append(new)
+                outcomes.add(new, appender.machines)
+                shown.advance(new)
 
     from csbench.runner.results import table  # pandas is slow to import, and not needed until now
 
-    return table(header, rows.values())
+    return table(header, outcomes)
+
+
+def _verdicts(
+    experiment: Experiment, solvers: list[Solver], starts: list[Start], rerun: str | Sequence[str]
+) -> list[Verdict]:
+    forced = set()
+    for label in [rerun] if isinstance(rerun, str) else rerun:
+        # A name without parameters stands for its whole sweep.
+        keys = {s.key for s in solvers if label == s.label or s.label.startswith(f"{label}(")}
+        if not keys:
+            raise unknown("algorithm to rerun:", label, [solver.label for solver in solvers])
+        forced |= keys
+    instances = [setting.model.key for setting in experiment.settings]
+    judge = Judge(starts, instances, experiment.folder)
+    return [judge.verdict(solver, afresh=solver.key in forced) for solver in solvers]
 
 
 def _header(
-    experiment: Experiment, source: str, solvers: list[Solver], machine: dict[str, Any]
+    experiment: Experiment, source: str, folder: Path, verdicts: list[Verdict], workers: int
 ) -> Header:
     return Header(
         format=FORMAT,
@@ -96,6 +119,7 @@ def _header(
         settings=[setting.record() for setting in experiment.settings],
         trials=experiment.trial_count,
         timeout=experiment.timeout,
-        algorithms=[Entrant(s.label, s.key, s.needs, s.is_genie, s.definition) for s in solvers],
-        machine=machine,
+        algorithms=[verdict.entrant for verdict in verdicts],
+        machine=provenance.machine() | {"workers": workers, "threads_per_worker": 1},
+        origin=folders.origin(source, folder) if source else "",
     )

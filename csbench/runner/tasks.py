@@ -1,23 +1,23 @@
-"""The unit of work: one trial's missing solves, done in a worker that may die at any time."""
+"""The units of work, and the order in which they are handed out."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+import math
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from csbench.errors import InputError
+import numpy as np
+
 from csbench.model.cell import Cell
 from csbench.model.instances import Model
-from csbench.runner.rows import FAILURES, Row
-from csbench.runner.session import Solver
+from csbench.runner.identity.solver import Solver
+from csbench.runner.outcomes import Outcomes
 from csbench.runner.settings import Setting
-from csbench.runner.worker import Worker, WorkerLost
 
-_SET_UP_SECONDS = 3600
-# Batches are used where they save real time; the rest of the solves are each timed.
-_LEAST_BATCH = 8
-_LEAST_BATCHED_ENTRIES = 2**22
-_LARGEST_BATCH = 128
 _TIMED_PER_TRIAL = 4
+_TURN_SECONDS = 30  # that a worker stays with one plug-in, since a change starts a new process
+_GOLDEN_SHARE = 0.618
 
 
 @dataclass(frozen=True)
@@ -27,120 +27,114 @@ class Job:
     models: Mapping[str, Model]
     solvers: Mapping[str, Solver]
     timeout: float
+    folder: Path
+    started: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True)
 class Task:
-    """The cells, all of one matrix, that each solver (by key) has yet to solve in one trial."""
+    """The cells, all of one matrix, that each solver (by key) has yet to solve in one trial.
+
+    It has either csbench's own solvers or one plug-in, which never shares a process.
+    """
 
     instances: str
     trial: int
     pending: Mapping[str, Sequence[Cell]]
-    timed: frozenset[Cell]  # to be solved singly even by a solver that could batch them
+    timed: Sequence[Cell]
+    """The cells whose turn it is to be timed, if not all can be. A plug-in takes the first."""
 
 
-def plan(
-    settings: Sequence[Setting],
-    trials: int,
-    keys: Sequence[str],
-    done: Container[tuple],
-    workers: int,
-) -> list[Task]:
-    """Tasks for every solve that is not in `done`, in order of trial."""
-    tasks = []
-    grids = [(s.model.key, grid) for s in settings for grid in s.model.by_matrix(s.cells)]
-    for trial in range(trials):
-        for instances, grid in grids:
-            pending = {
-                key: left
-                for key in keys
-                if (left := [cell for cell in grid if (key, instances, *cell, trial) not in done])
-            }
-            if pending:
-                stride = -(-len(grid) // _TIMED_PER_TRIAL)  # every cell's turn comes
-                timed = frozenset(grid[trial % stride :: stride])
-                tasks.append(Task(instances, trial, pending, timed))
-    # The last few are split by solver, so that no core waits for one long task.
-    last = [
-        replace(task, pending={key: pending})
-        for task in (tasks[-workers:] if workers > 1 else [])
-        for key, pending in task.pending.items()
-    ]
-    return tasks[:-workers] + last if last else tasks
+@dataclass(eq=False)
+class _Queue:
+    """The tasks that can share a process."""
+
+    tasks: Iterator[Task]
+    head: Task | None
+    handed_out: int = 0
 
 
-def execute(job: Job, task: Task, worker: Worker) -> Iterator[list[Row]]:
-    """Rows for all of a task's solves, as they finish."""
-    execution = _Execution(job, task, worker)
-    for key, cells in task.pending.items():
-        together = [cell for cell in cells if cell not in task.timed]
-        entries = cells[0].n * max(cell.m for cell in cells)
-        worthwhile = len(together) >= _LEAST_BATCH and entries >= _LEAST_BATCHED_ENTRIES
-        if not (job.solvers[key].batched and worthwhile):
-            together = []
-        for cell in cells:
-            if not together or cell in task.timed:
-                yield [execution.solve_alone(key, cell)]
-        for start in range(0, len(together), _LARGEST_BATCH):
-            batch = together[start : start + _LARGEST_BATCH]
-            rows = execution.attempt(key, batch)
-            if all(row.mse is not None for row in rows):
-                yield rows
-            else:  # find out which cells are to blame
-                yield from ([execution.solve_alone(key, cell)] for cell in batch)
+class Schedule:
+    """Every solve that is not done, as tasks that are made when they are asked for."""
+
+    def __init__(
+        self, settings: Sequence[Setting], job: Job, outcomes: Outcomes, workers: int
+    ) -> None:
+        self._done, self._outcomes, self._workers = outcomes.done, outcomes, workers
+        self._grids = [
+            (setting.model, grid)
+            for setting in settings
+            for grid in setting.model.by_matrix(setting.cells)
+        ]
+        trusted = [key for key, solver in job.solvers.items() if solver.is_trusted]
+        plans = [self._plugin_tasks(key) for key in job.solvers if key not in trusted]
+        plans.append(_with_last_split(self._by_trial(trusted, self._grids), workers))
+        self._queues = [_Queue(plan, head) for plan in plans if (head := next(plan, None))]
+        self._turns: dict[object, tuple[_Queue, float]] = {}
+        self._lock = threading.Lock()
+
+    def take(self, worker: object) -> Task | None:
+        """A worker's next task. When its turn with a queue ends, it joins the one most behind."""
+        with self._lock:
+            if not self._queues:
+                return None
+            queue, ends = self._turns.get(worker, (None, 0.0))
+            if queue is None or queue.head is None or time.monotonic() > ends:
+                queue = min(self._queues, key=lambda each: each.handed_out)
+                self._turns[worker] = queue, time.monotonic() + _TURN_SECONDS
+            task, queue.head = queue.head, next(queue.tasks, None)
+            assert task is not None
+            queue.handed_out += len(next(iter(task.pending.values())))
+            if queue.head is None:
+                self._queues.remove(queue)
+            return task
+
+    def _by_trial(self, keys: list[str], grids: list[tuple[Model, list[Cell]]]) -> Iterator[Task]:
+        for trial in self._unfinished_trials(keys):
+            for model, grid in grids:
+                pending = {
+                    key: left for key in keys if (left := self._left(key, model, grid, trial))
+                }
+                if pending:
+                    yield Task(model.key, trial, pending, _timed_cells(grid, trial))
+
+    def _plugin_tasks(self, key: str) -> Iterator[Task]:
+        """A process may see a given signal only once, so those go cell by cell, to need fewer."""
+        yield from self._by_trial([key], [each for each in self._grids if not each[0].signals])
+        trials = self._unfinished_trials([key])
+        for model, grid in (each for each in self._grids if each[0].signals):
+            for cell in grid:
+                for trial in trials:
+                    if self._left(key, model, [cell], trial):
+                        is_timed = cell == _timed_cells(grid, trial)[0]
+                        yield Task(model.key, trial, {key: [cell]}, [cell] if is_timed else [])
+
+    def _unfinished_trials(self, keys: list[str]) -> Sequence[int]:
+        solvers = [self._outcomes.solver_index[key] for key in keys]
+        unfinished = np.flatnonzero(~self._done[solvers].all(axis=(0, 1)))
+        return range(unfinished[0], unfinished[-1] + 1) if unfinished.size else ()
+
+    def _left(self, key: str, model: Model, cells: list[Cell], trial: int) -> list[Cell]:
+        first = self._outcomes.cell_index[model.key, *cells[0]]
+        done = self._done[self._outcomes.solver_index[key], first : first + len(cells), trial]
+        return [cell for cell, is_done in zip(cells, done.tolist(), strict=True) if not is_done]
 
 
-@dataclass
-class _Execution:
-    job: Job
-    task: Task
-    worker: Worker
+def _timed_cells(grid: list[Cell], trial: int) -> list[Cell]:
+    """Every cell's turn to be first comes, and a few trials already spread over the grid."""
+    step = round(_GOLDEN_SHARE * len(grid))
+    while math.gcd(step, len(grid)) > 1:
+        step += 1
+    first, stride = trial * step % len(grid), -(-len(grid) // _TIMED_PER_TRIAL)
+    return grid[first::stride] + grid[first % stride : first : stride]
 
-    def __post_init__(self) -> None:
-        cells = (cell for pending in self.task.pending.values() for cell in pending)
-        tallest = max(cells, key=lambda cell: cell.m)
-        needs_matrix = any(self.job.solvers[key].estimates is None for key in self.task.pending)
-        self.trial = self.job.models[self.task.instances], tallest, self.task.trial, needs_matrix
 
-    def solve_alone(self, key: str, cell: Cell) -> Row:
-        """A solver's first solve in a process warms it up, and is repeated if its time counts."""
-        (row,) = self.attempt(key, [cell])
-        if row.mse is not None and row.products is None and not self.worker.holds[key]:
-            self.worker.holds[key] = True
-            (row,) = self.attempt(key, [cell])
-        return row
-
-    def attempt(self, key: str, cells: list[Cell], may_retry: bool = True) -> list[Row]:
-        timeout, prepared = self.job.timeout * len(cells), False
-        try:
-            self._prepare(key)
-            prepared = True
-            rows = self.worker.call("solve", key, cells, timeout=timeout)
-            if (rows[0].seconds or 0) > timeout:
-                raise WorkerLost("timeout", f"It took longer than {timeout:g} s.", "")
-        except WorkerLost as lost:
-            if lost.may_be_blameless and may_retry:
-                return self.attempt(key, cells, may_retry=False)
-            if not prepared:
-                raise InputError(
-                    f"Cannot prepare trial {self.task.trial} for {self.job.solvers[key].label}. "
-                    f"{lost}\n{lost.log}"
-                ) from None
-            seconds = timeout if lost.status == "timeout" else None
-            outcome = self.task.trial, lost.status, self.guess_mse
-            row = partial(Row, key, self.task.instances, seconds=seconds, log=lost.log)
-            return [row(*cell, *outcome, message=str(lost)) for cell in cells]
-        for row in rows:
-            if row.status in FAILURES and self.worker.output:
-                row.log = f"{self.worker.output}\n{row.log}"
-        return rows
-
-    def _prepare(self, key: str) -> None:
-        holds = self.worker.holds
-        if holds.get("trial", [None])[0] != self.trial:
-            guess_mse = self.worker.call("open_trial", *self.trial, timeout=_SET_UP_SECONDS)
-            holds["trial"] = self.trial, guess_mse
-        self.guess_mse = holds["trial"][1]
-        if key not in holds:
-            self.worker.call("add", self.job.solvers[key], timeout=_SET_UP_SECONDS)
-            holds[key] = False  # not yet warmed up
+def _with_last_split(tasks: Iterator[Task], workers: int) -> Iterator[Task]:
+    """The last few are split by solver, so that no core waits for one long task."""
+    held: list[Task] = []
+    for task in tasks:
+        held.append(task)
+        if len(held) > workers or workers == 1:
+            yield held.pop(0)
+    for task in held:
+        yield from (replace(task, pending={key: cells}) for key, cells in task.pending.items())

@@ -13,17 +13,23 @@ from typing import Any
 
 import numpy as np
 
-from csbench.runner.sources import is_local
+from csbench.runner.identity.sources import is_local
 
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice)
-_CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 
 
 class Fingerprint:
-    """`modules` collects the modules that the values refer to by name, whose files matter too."""
+    """It also collects what the values refer to without holding it.
+
+    That is `modules`, whose files matter too, the `names` that their code looks up, and the
+    `strings`, any of which may name a file.
+    """
 
     def __init__(self, *values: Any) -> None:
         self.modules: set[str] = set()
+        self.names: set[str] = set()
+        self.strings: set[str] = set()
         self._hash = hashlib.sha256()
         self._open: list[int] = []
         self.add(values)
@@ -35,6 +41,8 @@ class Fingerprint:
         self._hash.update(type(value).__qualname__.encode())
         if isinstance(value, _PLAIN):
             self._hash.update(value if isinstance(value, bytes) else repr(value).encode())
+            if isinstance(value, str):
+                self.strings.add(value)
         elif id(value) in self._open:  # it contains itself, as a recursive function does
             self.add(self._open.index(id(value)))
         else:
@@ -51,7 +59,10 @@ class Fingerprint:
             return value.items()
         if isinstance(value, set | frozenset):
             members = [Fingerprint(member) for member in value]
-            self.modules.update(*(member.modules for member in members))
+            for member in members:
+                self.modules |= member.modules
+                self.names |= member.names
+                self.strings |= member.strings
             return sorted(map(str, members))
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return value.shape, str(value.dtype), value.tobytes()
@@ -59,14 +70,16 @@ class Fingerprint:
             self.modules.add(value.__name__)
             return [value.__name__]
         if isinstance(value, types.CodeType):
+            self.names.update(value.co_names)
             return value.co_code, value.co_consts, value.co_names, value.co_varnames
         if module := importable_from(value):
             self.modules.add(module)
+            self.names.update(value.__qualname__.split("."))
             return module, value.__qualname__
         if isinstance(value, types.FunctionType):
             return self._function_parts(value)
         if isinstance(value, type):
-            own = {key: item for key, item in vars(value).items() if key not in _CLASS_BOOKKEEPING}
+            own = {key: item for key, item in vars(value).items() if key not in CLASS_BOOKKEEPING}
             return value.__name__, value.__bases__, own
         if isinstance(value, property | functools.cached_property):
             return [value.fget if isinstance(value, property) else value.func]
@@ -102,7 +115,8 @@ class Fingerprint:
                 ):
                     used[name] = function.__globals__[name]
         closure = [cell.cell_contents for cell in function.__closure__ or ()]
-        return function.__code__, function.__defaults__, function.__kwdefaults__, closure, used
+        defaults = function.__defaults__, function.__kwdefaults__
+        return function.__code__, defaults, vars(function), closure, used
 
 
 def importable_from(value: Any) -> str | None:

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -34,25 +35,27 @@ def main(calls: int, lifeline: int) -> None:
     os.set_inheritable(calls, False)
     connection, own_pid = Connection(calls), os.getpid()
 
-    def report_compiling(started: bool) -> None:
+    sending = threading.Lock()  # a solver's threads read files too
+
+    def send(kind: str, *values: object) -> None:
         if os.getpid() == own_pid:  # and not a child that a solver forked
-            connection.send(("compiling", started))
+            with sending:
+                connection.send((kind, values))
 
-    report_compiling(True)  # starting up is not a solver's time either
-    from csbench.runner import compiling
-    from csbench.runner.session import Session, explain
+    send("compiling", True)  # starting up is not a solver's time either
+    from csbench.runner.workers.session import Session, explain
 
-    report_compiling(False)
-    compiling.watch(report_compiling)
-    session = Session()
+    send("compiling", False)
+    session = Session(partial(send, "read"))
+    session.stopwatch.leave_out_compiling(partial(send, "compiling"))
     while True:
         try:
             function, arguments = connection.recv()
             function = getattr(session, function) if isinstance(function, str) else function
-            connection.send(("returned", function(*arguments)))
+            send("returned", function(*arguments))
         except InputError as error:
-            connection.send(("refused", str(error)))
+            send("refused", str(error))
         except SystemExit as request:  # at once: a solver's threads must not hold the exit up
             os._exit(request.code if isinstance(request.code, int) else int(bool(request.code)))
         except Exception as error:
-            connection.send(("raised", explain(error)))
+            send("raised", *explain(error))

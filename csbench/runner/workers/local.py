@@ -2,8 +2,7 @@
 
 import math
 import threading
-from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import closing, suppress
 from queue import SimpleQueue
 
@@ -12,8 +11,9 @@ from csbench.machine import require_memory, usable_cores, usable_memory
 from csbench.model.instances import Stack
 from csbench.runner.experiment import Experiment
 from csbench.runner.rows import Row
-from csbench.runner.tasks import Job, Task, execute
-from csbench.runner.worker import Stopped, Worker
+from csbench.runner.tasks import Job, Schedule
+from csbench.runner.workers.lane import Lane
+from csbench.runner.workers.worker import Stopped
 
 _PROCESS_BYTES = 400e6
 _HEADROOM = 2.4  # room for a solver to copy the matrix twice
@@ -43,25 +43,24 @@ def memory_limit(workers: int, memory_gb: float | None) -> float:
 
 
 def run_locally(
-    job: Job, tasks: Sequence[Task], count: int, memory_gb: float | None
+    job: Job, schedule: Schedule, count: int, memory_gb: float | None
 ) -> Generator[list[Row], None, None]:
     """Rows as they finish. Closing the generator ends the workers."""
-    count = min(count, len(tasks))
-    waiting = deque(tasks)
     finished: SimpleQueue[list[Row] | Exception | None] = SimpleQueue()
 
-    def supervise(worker: Worker) -> None:
+    def supervise(lane: Lane) -> None:
         try:
-            with closing(worker), suppress(Stopped):
-                while task := _next(waiting):
-                    for rows in execute(job, task, worker):
+            with closing(lane), suppress(Stopped):
+                while task := schedule.take(lane):
+                    for rows in lane.execute(task):
                         finished.put(rows)
             finished.put(None)
         except Exception as error:
             finished.put(error)
 
-    workers = [Worker(memory_limit(count, memory_gb)) for _ in range(count)]
-    threads = [threading.Thread(target=supervise, args=[w], daemon=True) for w in workers]
+    limit = memory_limit(count, memory_gb)
+    lanes = [Lane(job, limit) for _ in range(count)]
+    threads = [threading.Thread(target=supervise, args=[lane], daemon=True) for lane in lanes]
     for thread in threads:
         thread.start()
     try:
@@ -74,14 +73,7 @@ def run_locally(
             else:
                 yield item
     finally:
-        for worker in workers:
-            worker.stop()
+        for lane in lanes:
+            lane.stop()
         for thread in threads:
             thread.join()
-
-
-def _next(waiting: deque[Task]) -> Task | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None

@@ -15,13 +15,13 @@ from dataclasses import dataclass, field, replace
 from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from csbench.algorithms import registry
 from csbench.algorithms.registry import Algorithm
 from csbench.errors import InputError, unknown
-from csbench.runner.sources import Dependencies, SourceFile, dependencies, is_local
+from csbench.runner.identity.module_values import ModuleValue
+from csbench.runner.identity.sources import SourceFile, is_local, local_sources
 
 
 class _SnapshotImporter(SourceLoader):
@@ -54,7 +54,7 @@ class Code:
     pickled: bytes = b""
     search_path: tuple[str, ...] = ()
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
-    _loaded: dict[str, ModuleType] = field(default_factory=dict, init=False, repr=False)
+    values: tuple[ModuleValue, ...] = ()
 
     @classmethod
     def of_file(cls, path: Path, attribute: str, search_path: tuple[str, ...]) -> "Code":
@@ -72,7 +72,6 @@ class Code:
         importer: Any = _SnapshotImporter(self.sources)
         outer_path = sys.path[:]
         hidden = {name: sys.modules.pop(name) for name in self.sources if name in sys.modules}
-        sys.modules.update(self._loaded)
         sys.meta_path.insert(0, importer)
         sys.path[:] = dict.fromkeys([*self.search_path, *outer_path])
         try:
@@ -80,13 +79,20 @@ class Code:
         finally:
             sys.path[:] = outer_path
             sys.meta_path.remove(importer)
-            self._loaded.update({n: sys.modules.pop(n) for n in self.sources if n in sys.modules})
+            for name in self.sources:
+                sys.modules.pop(name, None)
             sys.modules.update(hidden)
+
+    def unpickle(self, pickled: bytes) -> Any:
+        """A value that may refer to the snapshot's modules. Call this within `imports`."""
+        return pickle.loads(pickled)
 
     def load(self) -> Algorithm:
         """The algorithm. Call this, and the algorithm itself, within `imports`."""
+        for value in self.values:
+            value.apply()
         if self.pickled:
-            return pickle.loads(self.pickled)
+            return self.unpickle(self.pickled)
         module = importlib.import_module(self.module)
         try:
             function: Any = functools.reduce(getattr, self.attribute.split("."), module)
@@ -97,15 +103,20 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Plugin:
+    """An algorithm's code, and what it declares."""
+
     code: Code
     needs: str
     batched: bool
-    dependencies: Dependencies
     version: str | None  # of the package that it requires
 
+    @classmethod
+    def of(cls, code: Code, algorithm: Algorithm) -> "Plugin":
+        return cls(code, algorithm.needs, algorithm.batched, algorithm.required_version)
 
-def inspect_plugin(code: Code, parameter_sets: list[dict[str, Any]]) -> Inspection:
+
+def inspect_plugin(code: Code, parameter_sets: list[dict[str, Any]]) -> Plugin:
     """Import a plug-in, check its parameters and take its snapshot. This runs its code."""
     before = set(sys.modules)
     with code.imports():
@@ -116,14 +127,7 @@ def inspect_plugin(code: Code, parameter_sets: list[dict[str, Any]]) -> Inspecti
         imported = [
             name
             for name in set(sys.modules) - before
-            if isinstance(file := vars(sys.modules[name]).get("__file__"), str)
-            and is_local(file)
-            and not name.startswith("csbench.")
+            if isinstance(file := vars(sys.modules[name]).get("__file__"), str) and is_local(file)
         ]
-        found = dependencies([code.module, *imported])
-        snapshot = replace(code, search_path=tuple(sys.path), sources=found.local)
-    for name in found.local:  # the next plug-in may have other modules by the same names
-        sys.modules.pop(name, None)
-    return Inspection(
-        snapshot, algorithm.needs, algorithm.batched, found, algorithm.required_version
-    )
+        sources = local_sources([code.module, *imported])
+        return Plugin.of(replace(code, search_path=tuple(sys.path), sources=sources), algorithm)

@@ -22,6 +22,8 @@ import cloudpickle
 import psutil
 
 from csbench.errors import InputError
+from csbench.runner.identity.sources import PACKAGE_FOLDER
+from csbench.runner.rows import InputKind
 
 _ONE_THREAD = (
     "OMP_NUM_THREADS",
@@ -30,14 +32,18 @@ _ONE_THREAD = (
     "VECLIB_MAXIMUM_THREADS",
     "NUMBA_NUM_THREADS",
 )
+# Dask's nanny sets it, and every large temporary array then page-faults afresh.
+_NOT_INHERITED = "MALLOC_TRIM_THRESHOLD_"
 _POLL_SECONDS = 0.05
+_SUSPENDED_SECONDS = 0.5  # a gap this long between two looks means that nothing was running
+_CHILDREN_SECONDS = 0.25  # between searches for child processes, which are slow
 _MOST_COMPILE_SECONDS = 900
 _OUTPUT_KEPT = 4000  # bytes
 
 # It imports the csbench that this process has, installed or not.
 _BOOTSTRAP = (
     "import sys; sys.path.insert(0, sys.argv[1]); import csbench; del sys.path[0];"
-    "from csbench.runner.worker_main import main; main(*map(int, sys.argv[2:]))"
+    "from csbench.runner.workers.worker_main import main; main(*map(int, sys.argv[2:]))"
 )
 
 
@@ -57,12 +63,17 @@ class Stopped(Exception):
 
 
 class Worker:
-    """Starts its process on the first call, and again after losing it."""
+    """Starts its process in `folder` on the first call, and again after losing it."""
 
-    def __init__(self, memory_limit: float = float("inf")) -> None:
-        self.memory_limit = memory_limit
-        self.holds: dict[Any, Any] = {}
-        """For the caller to note what the process has been given. It ends with the process."""
+    def __init__(
+        self,
+        folder: Path,
+        memory_limit: float = float("inf"),
+        on_read: Callable[[InputKind, str], None] = lambda *_: None,
+    ) -> None:
+        self.folder, self.memory_limit, self._on_read = folder, memory_limit, on_read
+        self.was_suspended = False
+        """Whether the whole job stood still during the last call, as after Ctrl-Z."""
         self._process: subprocess.Popen[bytes] | None = None
         self._output, self._stopped, self._lock = b"", False, threading.Lock()
 
@@ -70,14 +81,15 @@ class Worker:
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
         descriptors = theirs.fileno(), lifeline
-        root = str(Path(__file__).parents[2])
+        root = str(PACKAGE_FOLDER.parent)
         process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, root, *map(str, descriptors)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=descriptors,
-            env=os.environ | dict.fromkeys(_ONE_THREAD, "1"),
+            env=_environment(),
+            cwd=self.folder if self.folder.is_dir() else None,  # a cluster's node may lack it
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         theirs.close()
@@ -89,6 +101,10 @@ class Worker:
         self._selector.register(self._connection, selectors.EVENT_READ)
         self._selector.register(self._pipe, selectors.EVENT_READ)
         return process
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None
 
     @property
     def output(self) -> str:
@@ -104,38 +120,51 @@ class Worker:
         self._output, request = b"", cloudpickle.dumps((function, arguments))
         try:
             self._connection.send_bytes(request)
-            kind, value = self._wait(process, timeout)
+            kind, values = self._wait(process, timeout)
         except (EOFError, ConnectionError):
             raise self._crash(process) from None
         self._read_output()
         if kind == "refused":
-            raise InputError(value)
+            raise InputError(*values)
         if kind == "raised":
-            raise WorkerLost("error", *value)
-        return value
+            raise WorkerLost("error", *values)
+        return values[0]
 
     def _wait(self, process: subprocess.Popen[bytes], timeout: float) -> tuple[str, Any]:
-        now = time.monotonic()
-        deadline, next_check, paused = now + timeout, now + _POLL_SECONDS, None
+        last_look = last_check = last_search = time.monotonic()
+        running, compiling, is_compiling = 0.0, 0.0, False
+        self.was_suspended = False
         while True:
-            for key, _ in self._selector.select(_POLL_SECONDS):
+            ready = self._selector.select(_POLL_SECONDS)
+            now = time.monotonic()
+            if now - last_look > _SUSPENDED_SECONDS:
+                self.was_suspended = True
+            elif is_compiling:
+                compiling += now - last_look
+            else:
+                running += now - last_look
+            last_look = now
+            for key, _ in ready:
                 if key.fileobj is not self._connection:
                     self._read_output()
                     continue
-                kind, value = self._connection.recv()
-                if kind != "compiling":
-                    return kind, value
-                now = time.monotonic()
-                deadline += 0 if paused is None else now - paused
-                paused = now if value else None
-            if (now := time.monotonic()) < next_check:
+                kind, values = self._connection.recv()
+                if kind == "compiling":
+                    (is_compiling,) = values
+                elif kind == "read":
+                    self._on_read(*values)
+                else:
+                    return kind, values
+            if now < last_check + _POLL_SECONDS:
                 continue
-            next_check = now + _POLL_SECONDS
-            if now > (deadline if paused is None else paused + _MOST_COMPILE_SECONDS):
+            last_check = now
+            if running > timeout or compiling > _MOST_COMPILE_SECONDS:
                 raise self._lose("timeout", f"It was stopped after {timeout:g} s.")
             if process.poll() is not None:
                 raise EOFError
-            if _memory_of(process.pid) > self.memory_limit:
+            with_children = now > last_search + _CHILDREN_SECONDS
+            last_search = now if with_children else last_search
+            if _holds_more_than(self.memory_limit, process.pid, with_children):
                 limit = f"{self.memory_limit / 1e9:.3g} GB"
                 raise self._lose(
                     "crash", f"It ran out of memory, of which a worker has {limit}.", True
@@ -187,11 +216,22 @@ class Worker:
                 self._selector.close()
                 self._connection.close()
                 os.close(self._lifeline)
-        self.holds.clear()
 
 
-def _memory_of(pid: int) -> int:
+def _environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name != _NOT_INHERITED}
+    # With a fixed hash seed, a set of strings is in the same order in every run.
+    return inherited | dict.fromkeys(_ONE_THREAD, "1") | {"PYTHONHASHSEED": "0"}
+
+
+def _holds_more_than(limit: float, pid: int, with_children: bool) -> bool:
     try:
-        return psutil.Process(pid).memory_info().rss
-    except psutil.Error:  # it has just died, which the next look will show
-        return 0
+        root = psutil.Process(pid)
+        family = [root, *(root.children(recursive=True) if with_children else [])]
+        if sum(process.memory_info().rss for process in family) <= limit:
+            return False
+        # That counts shared pages once for each process. This is right, but far slower.
+        private = sum(child.memory_full_info().uss for child in family[1:])
+        return bool(root.memory_info().rss + private > limit)
+    except psutil.Error:  # one has just died, which the next look will show
+        return False

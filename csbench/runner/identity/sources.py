@@ -3,18 +3,33 @@
 import ast
 import hashlib
 import importlib.util
+import os
 import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+PACKAGE_FOLDER = Path(__file__).parents[2]
+
 # Upgrading these changes results by rounding at most, so it reruns nothing.
-_FOUNDATIONS = {"numpy", "scipy", "numba", "llvmlite", "pandas"}
+FOUNDATIONS = frozenset({"numpy", "scipy", "numba", "llvmlite", "pandas", "threadpoolctl"})
+# These parts of csbench check input, word messages and manage resources. No answer depends on them.
+_WITHOUT_EFFECT = frozenset(
+    {
+        "csbench",
+        "csbench.algorithms.blas_threads",
+        "csbench.algorithms.registry",
+        "csbench.errors",
+        "csbench.kernels.jit",
+        "csbench.machine",
+        "csbench.model.checks",
+    }
+)
+_REMARKS = ("annotation", "returns", "type_comment", "type_params", "kind", "ctx")
 
 
 @dataclass(frozen=True)
@@ -26,47 +41,25 @@ class SourceFile:
     package_path: tuple[str, ...] | None = None
 
 
-@dataclass
-class Dependencies:
-    """Local modules by name, and the names of the installed top-level packages that they import."""
-
-    local: dict[str, SourceFile] = field(default_factory=dict)
-    installed: set[str] = field(default_factory=set)
-    uses_csbench: bool = False
-
-    def installed_files(self) -> list[str]:
-        """The installers' own lists of file hashes, which change even if a version does not."""
-        names = sorted(self.installed - _FOUNDATIONS)
-        providers = metadata.packages_distributions() if names else {}
-        found = [
-            metadata.distribution(d) for name in names for d in sorted(providers.get(name, []))
-        ]
-        return [
-            f"{file}={file.hash.value}"
-            for distribution in found
-            for file in distribution.files or []
-            if file.hash and ".." not in file.parts and not file.parts[0].endswith(".dist-info")
-        ]
-
-
 @cache
-def _library_folders() -> list[Path]:
+def library_folders() -> tuple[str, ...]:
+    """Where Python and its installed packages are, each with a separator at its end."""
     folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    return [
-        Path(f).resolve() for f in (*folders, *site.getsitepackages(), site.getusersitepackages())
-    ]
+    folders += [*site.getsitepackages(), site.getusersitepackages()]
+    spellings = {spelt for folder in folders for spelt in (folder, os.path.realpath(folder))}
+    return tuple(folder + os.sep for folder in spellings)
 
 
 def is_local(path: str) -> bool:
     """Whether a file is the user's own, rather than part of Python or an installed package."""
-    if any(Path(path).resolve().is_relative_to(folder) for folder in _library_folders()):
+    if os.path.realpath(path).startswith(library_folders()):
         return False
     return not any(_was_installed_in(folder, Path(path)) for folder in Path(path).parents)
 
 
 def _was_installed_in(folder: Path, file: Path) -> bool:
     """As after `pip install --target`, or under a cluster's environment modules."""
-    return str(folder) in sys.path and str(file.relative_to(folder)) in _installed_in(folder)
+    return str(folder) in sys.path and file.relative_to(folder).as_posix() in _installed_in(folder)
 
 
 @cache
@@ -91,15 +84,19 @@ def _find(name: str) -> ModuleSpec | None:
     return PathFinder.find_spec(name.rpartition(".")[2], list(holder.submodule_search_locations))
 
 
+@lru_cache(maxsize=256)
+def syntax_tree(contents: bytes) -> ast.Module:
+    try:
+        return ast.parse(contents)
+    except (SyntaxError, ValueError):  # if it is ever imported, the solve will say so
+        return ast.Module([], [])
+
+
 @lru_cache(maxsize=1024)
 def _imports(contents: bytes, package: str) -> list[str]:
     """Every name that may be a module which this source imports, inside functions too."""
-    try:
-        tree = ast.parse(contents)
-    except (SyntaxError, ValueError):  # if it is ever imported, the solve will say so
-        return []
     names = []
-    for node in ast.walk(tree):
+    for node in ast.walk(syntax_tree(contents)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -115,24 +112,26 @@ def _with_parents(name: str) -> Iterator[str]:
         name = name.rpartition(".")[0]
 
 
-def dependencies(modules: Iterable[str], of_csbench: bool = False) -> Dependencies:
-    """Follow imports from `modules`, through the user's own files or else through csbench's."""
-    found, pending, seen = Dependencies(), list(modules), set()
+def local_sources(modules: Iterable[str]) -> dict[str, SourceFile]:
+    """The user's own files that `modules` are, or import, by the modules' names."""
+    return _follow_imports(modules, of_csbench=False)
+
+
+def _follow_imports(modules: Iterable[str], of_csbench: bool) -> dict[str, SourceFile]:
+    found, pending, seen = {}, list(modules), set(_WITHOUT_EFFECT)
     while pending:
         if (name := pending.pop()) in seen:
             continue
         seen.add(name)
         top = name.partition(".")[0]
-        found.uses_csbench |= top == "csbench"
-        if (top == "csbench") != of_csbench or (spec := _find(name)) is None:
+        if (top == "csbench") != of_csbench or top in FOUNDATIONS or (spec := _find(name)) is None:
             continue
         folders = spec.submodule_search_locations
         path = spec.origin if spec.has_location else next(iter(folders or []), None)
-        if path is None or not (of_csbench or (is_local(path) and top not in _FOUNDATIONS)):
-            found.installed |= {top} - sys.stdlib_module_names
+        if path is None or not (of_csbench or is_local(path)):
             continue
         contents = Path(path).read_bytes() if Path(path).is_file() else b""
-        found.local[name] = SourceFile(path, contents, None if folders is None else tuple(folders))
+        found[name] = SourceFile(path, contents, None if folders is None else tuple(folders))
         pending += _with_parents(name)
         if path.endswith(".py"):
             package = name if folders is not None else name.rpartition(".")[0]
@@ -140,7 +139,35 @@ def dependencies(modules: Iterable[str], of_csbench: bool = False) -> Dependenci
     return found
 
 
+@cache
+def csbench_digest(*modules: str) -> str:
+    """A name for what these modules of csbench compute, with those that they import."""
+    sources = _follow_imports(modules, of_csbench=True)
+    meanings = sorted(_meaning_of(source.contents) for source in sources.values())
+    return hashlib.sha256("".join(meanings).encode()).hexdigest()[:16]
+
+
+@cache
+def _meaning_of(contents: bytes) -> str:
+    """A digest of a source without its comments, docstrings, annotations and layout."""
+    return hashlib.sha256(repr(_without_remarks(syntax_tree(contents))).encode()).hexdigest()
+
+
+def _without_remarks(node: object) -> object:
+    if isinstance(node, list):
+        return [_without_remarks(item) for item in node if not _is_docstring(item)]
+    if not isinstance(node, ast.AST):
+        return node
+    fields = (getattr(node, name, None) for name in node._fields if name not in _REMARKS)
+    return [type(node).__name__, *map(_without_remarks, fields)]
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+@cache
 def csbench_version() -> str:
     """A name for this copy's source code, which changes more often than its version number."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    files = sorted(PACKAGE_FOLDER.rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]

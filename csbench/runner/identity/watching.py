@@ -1,0 +1,293 @@
+"""Noticing what a plug-in reads, from inside its own process.
+
+Python's audit events report the files that it opens and the programs that it starts. Compiled code
+opens files unseen, so a file also counts once the plug-in so much as names it.
+"""
+
+# ruff: noqa: PTH - pathlib is among what is watched here, and these hooks must stay quick
+
+import ast
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.machinery import PathFinder
+from multiprocessing.process import BaseProcess
+from pathlib import PurePath
+from typing import Any
+
+import psutil
+
+from csbench.runner.identity.callers import Caller, Callers
+from csbench.runner.identity.hooks import Hooks, import_from_sources
+from csbench.runner.identity.inputs import SESSION_VARIABLE, portable
+from csbench.runner.identity.solver import Solver
+from csbench.runner.identity.sources import FOUNDATIONS, library_folders, syntax_tree
+from csbench.runner.rows import InputKind
+
+_STARTS_A_PROGRAM = (
+    *("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.startfile"),
+    *("os.fork", "os.forkpty"),
+)
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_LONGEST_PATH = 1024
+_CLOCK_TICK = 0.02  # seconds by which a file's time can lag
+
+
+class Watch:
+    """Calls `report(kind, name)` once for each thing that the plug-in reads while `active`.
+
+    `run_started` is a time. What lies under `scratch` is csbench's.
+    """
+
+    def __init__(
+        self,
+        solver: Solver,
+        run_started: float,
+        scratch: str,
+        report: Callable[[InputKind, str], None],
+    ) -> None:
+        self.has_children = self._has_new_libraries = False
+        self._solver, self._run_started, self._report = solver, run_started, report
+        self._callers, self._start_folder = Callers(solver.code), os.getcwd()
+        self._unwatched = (*library_folders(), *_SYSTEM_FOLDERS, scratch)
+        self._snapshot = {each.path: each.contents for each in solver.code.sources.values()}
+        self._reported: set[tuple[InputKind, str]] = set()
+        self._mentioned: set[str] = set()
+        self._named: set[str] = set()  # in this call, and reported at its end unless written
+        self._own: set[str] = set()  # files whose whole contents this process wrote
+        self._writes_files = False
+        self._changed: str | None = None  # a file that it read, and that is newer than the run
+        self._hooks, self._call_started = Hooks(), 0.0
+        self._mapped_at_start = _mapped_files()
+        self._install()
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        self._hooks.is_active, self._call_started = True, time.time()
+        try:
+            yield
+        finally:
+            self._hooks.is_active = False
+            if self._has_new_libraries:
+                self._name_linked_libraries()
+            for path in self._named:
+                self._note(InputKind.NAMED, path)
+            self._named.clear()
+
+    def name_constants(self) -> None:
+        """Count every file whose name stands in the plug-in's code, values or parameters."""
+        strings = {(self._start_folder, text) for text in self._solver.strings}
+        for path, contents in self._snapshot.items():
+            for node in ast.walk(syntax_tree(contents)):
+                if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    strings.add((self._start_folder, node.value))
+                    strings.add((os.path.dirname(path), node.value))
+        for folder, text in strings:
+            if os.path.isfile(path := os.path.join(folder, text)):
+                self._name(text if folder == self._start_folder else path)
+
+    def _name_linked_libraries(self) -> None:
+        """The system's loader finds a library, and those that it links to, unseen."""
+        self._has_new_libraries = False
+        for path in _mapped_files() - self._mapped_at_start:
+            if os.path.isfile(path):
+                self._name(path)
+
+    def objection(self, signal_recurs: bool) -> str | None:
+        """Why the last solve cannot count, if it cannot."""
+        if self.has_children:  # they import from the disk, and not from the snapshot
+            for path, contents in self._snapshot.items():
+                with suppress(OSError), open(path, "rb") as file:
+                    if file.read() != contents:
+                        return f"{path} was edited during the run. Run it again."
+        if self._changed is None:
+            return None
+        if not self._writes_files:
+            return f"It read {self._changed}, which changed during the run. Run it again."
+        self._note(InputKind.UNKNOWABLE, f"it keeps state in {portable(self._changed)}")
+        if signal_recurs:
+            return (
+                f"It read {self._changed}, which another solve wrote. The signal recurs in this "
+                "experiment, so a solver may keep nothing between solves."
+            )
+        return None
+
+    def _install(self) -> None:
+        hooks, environment = self._hooks, type(os.environ)
+        hooks.on_audit_events(
+            {
+                "open": self._on_open,
+                "import": self._on_extension,
+                "ctypes.dlopen": self._on_library,
+                "sqlite3.connect": lambda path: self._on_open(path, None, os.O_RDWR),
+                "os.listdir": self._on_listing,
+                "os.scandir": self._on_listing,
+                "os.mkdir": lambda path, *_: self._wrote(path, is_whole=True),
+                "os.rename": lambda _, path, *__: self._wrote(path, is_whole=True),
+                "socket.connect": self._on_connection,
+                **dict.fromkeys(_STARTS_A_PROGRAM, self._on_program),
+            }
+        )
+        hooks.on_import(self._on_import)
+        # These raise no audit event.
+        hooks.before(os, "stat", self._on_lookup)
+        hooks.after(os, "fspath", self._on_mention)
+        hooks.after(os.path, "join", self._on_mention)
+        hooks.after(PurePath, "__str__", self._on_mention)
+        hooks.before(BaseProcess, "start", self._on_program)
+        hooks.before(environment, "__getitem__", self._on_variable)
+        hooks.before(environment, "__iter__", self._on_environment)
+        import_from_sources(self._callers.is_library, self._snapshot)
+
+    def _note(self, kind: InputKind, name: str) -> None:
+        if (kind, name) not in self._reported:
+            self._reported.add((kind, name))
+            self._report(kind, name.encode(errors="replace").decode())
+
+    def _watched(self, path: Any) -> str | None:
+        """How a path is recorded: as the plug-in gave it if that is relative, and else in full."""
+        if not isinstance(path, str | bytes | os.PathLike):
+            return None
+        given = os.fsdecode(path)
+        if not 0 < len(given) < _LONGEST_PATH or "\0" in given:
+            return None
+        whole = os.path.abspath(given)
+        if whole.startswith(self._unwatched) or whole in self._snapshot:
+            return None
+        is_relative = not os.path.isabs(given) and os.getcwd() == self._start_folder
+        return os.path.normpath(given) if is_relative else portable(whole)
+
+    def _whole(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self._start_folder, os.path.expanduser(name)))
+
+    def _on_open(self, path: Any, _: Any, flags: int) -> None:
+        is_replaced = flags & (os.O_TRUNC | os.O_EXCL)
+        if not (is_replaced or flags & os.O_WRONLY):
+            caller = self._callers.current()
+            if caller == Caller.PLUGIN:
+                self._read(path)
+            elif caller == Caller.LIBRARY_IMPORT:
+                self._name(path)
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            self._wrote(path, bool(is_replaced))
+
+    def _read(self, path: Any) -> None:
+        if (name := self._watched(path)) is None or (whole := self._whole(name)) in self._own:
+            return
+        with suppress(OSError):
+            status = os.stat(whole)
+            if not stat.S_ISREG(status.st_mode):
+                return
+            changed = max(status.st_mtime, status.st_ctime)
+            if self._run_started < changed <= time.time():
+                if self.has_children and changed > self._call_started - _CLOCK_TICK:
+                    self._own.add(whole)  # it is a child's answer
+                    return
+                self._changed = self._changed or whole
+        self._note(InputKind.FILE, name)
+
+    def _wrote(self, path: Any, is_whole: bool) -> None:
+        if (name := self._watched(path)) is None:
+            return
+        whole = self._whole(name)
+        if is_whole:
+            self._own.add(whole)
+        self._writes_files = self._writes_files or self._callers.current() == Caller.PLUGIN
+        for spelling in (name, portable(whole), os.path.relpath(whole, self._start_folder)):
+            self._mentioned.add(spelling)
+            self._named.discard(spelling)
+            if (InputKind.NAMED, spelling) in self._reported:
+                self._note(InputKind.WRITTEN, spelling)
+
+    def _name(self, path: Any) -> None:
+        name = self._watched(path)
+        if name is None or name in self._mentioned or os.path.isdir(self._whole(name)):
+            return
+        self._mentioned.add(name)
+        self._named.add(name)
+
+    def _on_lookup(self, path: Any) -> None:
+        """Whether a file exists can decide as much as what is in it."""
+        if self._callers.current() == Caller.PLUGIN:
+            self._name(path)
+
+    def _on_mention(self, path: Any) -> None:
+        name = self._watched(path)
+        if name is not None and name not in self._mentioned and os.path.isfile(path):
+            self._on_lookup(path)
+
+    def _on_listing(self, path: Any) -> None:
+        name = self._watched("." if path is None else path)
+        if name is None or self._whole(name) in self._own:
+            return
+        if self._callers.current(importing_counts=False) == Caller.PLUGIN:
+            self._note(InputKind.FOLDER, name)
+
+    def _on_import(self, name: str) -> None:
+        if name.startswith("csbench."):
+            self._note(InputKind.CSBENCH, name)
+        if "." in name or name in sys.stdlib_module_names or name in FOUNDATIONS:
+            return
+        if name in self._solver.code.sources:
+            return
+        caller = self._callers.current()
+        # A library looks for many optional packages, and those that it does not find do not count.
+        if caller == Caller.PLUGIN or (
+            caller == Caller.LIBRARY_IMPORT and PathFinder.find_spec(name)
+        ):
+            self._note(InputKind.PACKAGE, name)
+
+    def _on_extension(self, _: str, path: str | None, *__: Any) -> None:
+        if path is not None and not self._callers.is_library(path):
+            self._on_library(path)
+
+    def _on_library(self, path: Any) -> None:
+        if self._callers.current() == Caller.PLUGIN:
+            self._read(path)
+            self._has_new_libraries = True
+
+    def _on_program(self, *arguments: Any) -> None:
+        if self._callers.current() != Caller.PLUGIN:
+            return
+        for word in _words(arguments[:2]):
+            if os.path.isfile(word):
+                self._read(word)
+        self.has_children = self._writes_files = True
+        self._note(InputKind.UNKNOWABLE, "it starts other processes, whose inputs cannot be seen")
+
+    def _on_connection(self, *_: Any) -> None:
+        if self._callers.current() == Caller.PLUGIN:
+            self._note(InputKind.UNKNOWABLE, "it talks to a server, whose state cannot be seen")
+
+    def _on_variable(self, _: Any, name: Any) -> None:
+        if not isinstance(name, str | bytes):
+            return
+        name = os.fsdecode(name)
+        if (InputKind.VARIABLE, name) in self._reported or self._callers.is_copying_environment():
+            return
+        if self._callers.current() == Caller.UNRELATED:
+            return
+        if not SESSION_VARIABLE.fullmatch(name) or self._callers.is_directly_plugin():
+            self._note(InputKind.VARIABLE, name)
+
+    def _on_environment(self, *_: Any) -> None:
+        if self._callers.current() == Caller.PLUGIN:
+            self._note(InputKind.ENVIRONMENT, "")
+
+
+def _mapped_files() -> set[str]:
+    process = psutil.Process()
+    if not hasattr(process, "memory_maps"):  # macOS does not tell
+        return set()
+    return {region.path for region in process.memory_maps()}
+
+
+def _words(values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _words(value)
+        elif isinstance(value, str | bytes | os.PathLike):
+            yield from {os.fsdecode(value), *os.fsdecode(value).split()}

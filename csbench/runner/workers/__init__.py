@@ -1,0 +1,1 @@
+"""Running solves in processes that are watched from outside, here or on a cluster."""
