@@ -1,5 +1,6 @@
 """Instances and experiments that many tests share."""
 
+import shutil
 import signal
 import subprocess
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+import pytest
 
 import csbench as cs
 
@@ -47,6 +49,15 @@ def experiment(algorithms, **changes):
 
 def run(what, out=None, **options):
     return cs.run(what, out, **({"workers": 1, "progress": False} | options))
+
+
+needs_octave = pytest.mark.skipif(not shutil.which("octave-cli"), reason="Octave is not installed")
+
+
+def octave(code, folder):
+    command = ["octave-cli", "--quiet", "--norc", "--no-history", "--eval", code]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
 
 
 def db(value):

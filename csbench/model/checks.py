@@ -2,38 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from csbench.errors import InputError
+from csbench.finite import finite_array as finite_array
+from csbench.finite import real_array as real_array
+from csbench.finite import require_finite as require_finite
 from csbench.kernels.arrays import Array
-
-
-def real_array(name: str, value: Any) -> Array:
-    """`value` as an array of real numbers, of whatever type it has."""
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise InputError(f"{name} must be a rectangular array of numbers.") from None
-    if array.dtype.kind == "c":
-        raise InputError(f"{name} is complex, and csbench handles real problems only.")
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold numbers, not {type(value).__name__} of {array.dtype}.")
-    return array
-
-
-def require_finite(name: str, array: Array) -> None:
-    # The extremes show any NaN or infinity, with no temporary as large as the array.
-    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
-        where = np.argwhere(~np.isfinite(array))[0].tolist()
-        place = f" at index {', '.join(map(str, where))}" if where else ""
-        raise InputError(f"{name} has a NaN or infinite value{place}.")
-
-
-def finite_array(name: str, value: Any) -> Array:
-    """`value` as a float64 array with no NaN or infinity."""
-    array = real_array(name, value).astype(float, copy=False)
-    require_finite(name, array)
-    return array
 
 
 def non_negative_array(name: str, value: Any) -> Array:

@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 
 from csbench.errors import InputError
+from csbench.files import DataFile, digest
 from csbench.kernels.arrays import Array, read_only
 from csbench.kernels.dense import reproducible_product
 from csbench.machine import require_memory
 from csbench.model import catalog
 from csbench.model.cell import Cell
 from csbench.model.channels import Channel, GaussianChannel
-from csbench.model.data_files import DataFile, digest
 from csbench.model.matrices import Ensemble, LazyGaussianMatrix
 from csbench.model.priors import Prior
 from csbench.model.problem import Problem, quantized_fields

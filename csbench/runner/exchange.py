@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from csbench import files as data_files
 from csbench.algorithms.registry import Estimate, InvalidEstimate
 from csbench.errors import InputError, non_negative, unknown
 from csbench.machine import require_memory
-from csbench.model import data_files
 from csbench.model.cell import Cell
 from csbench.model.checks import vector
 from csbench.model.instances import Trial

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from csbench.errors import InputError, positive, unknown, whole_number
+from csbench.files import DataFile
 from csbench.model import catalog
 from csbench.model.cell import Cell
-from csbench.model.data_files import DataFile
 from csbench.model.instances import Instance, Model, Trial
 from csbench.runner.axes import MAX_CELLS
 from csbench.runner.settings import Setting, settings_of

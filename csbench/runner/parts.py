@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from csbench.errors import InputError
+from csbench.files import DataFile
 from csbench.model import catalog
-from csbench.model.data_files import DataFile
 from csbench.runner.axes import listed, sweep
 
 _KINDS = {"matrix": "matrix", "channel": "channel", "signals": "signal"}

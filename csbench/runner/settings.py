@@ -8,10 +8,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from csbench.errors import InputError, positive, whole_number
+from csbench.files import DataFile
 from csbench.model import catalog
 from csbench.model.cell import Cell
 from csbench.model.coupled import CoupledMatrix
-from csbench.model.data_files import DataFile
 from csbench.model.instances import Model, Stack
 from csbench.model.learning import fitted_prior
 from csbench.model.noise import NOISE_KEYS, noise_var_of
