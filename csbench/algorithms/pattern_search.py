@@ -10,7 +10,7 @@ import numpy as np
 from csbench.kernels import patterns
 from csbench.kernels.arrays import Array
 from csbench.kernels.elimination import work_space
-from csbench.kernels.jit import thread_count
+from csbench.kernels.threads import thread_count
 from csbench.machine import require_memory
 
 OPERATIONS_PER_MICROSECOND = 20_000

@@ -89,6 +89,24 @@ def _sweep(A: Array, x: Array, y: Array, z: Array, total: Array) -> None:
             total[column] += r0 * a0[column] + r1 * a1[column] + r2 * a2[column] + r3 * a3[column]
 
 
+@ParallelKernel
+def gather_columns(A: Array, columns: Array, out: Array) -> None:
+    """`out = A[:, columns]`, from four distant rows at once, whose waits for memory overlap."""
+    last, quarter = len(A) - 1, (len(A) + 3) // 4
+    for row in prange(quarter):
+        # Past the end, the first of the four is copied again.
+        i = np.int64(row)
+        j = i + quarter if i + quarter <= last else i
+        k = i + 2 * quarter if i + 2 * quarter <= last else i
+        m = i + 3 * quarter if i + 3 * quarter <= last else i
+        for place in range(columns.size):
+            column = np.uintp(columns[place])
+            out[i, place] = A[i, column]
+            out[j, place] = A[j, column]
+            out[k, place] = A[k, column]
+            out[m, place] = A[m, column]
+
+
 @strict_kernel
 def reproducible_product(A: Array, columns: Array, values: Array) -> Array:
     """`A[:, columns] @ values`, summed in order: the same bits on any CPU and for any shape."""

@@ -1,21 +1,18 @@
-"""How kernels are compiled, cached and spread over threads."""
+"""How kernels are compiled and spread over threads."""
 
-import hashlib
-import os
-import tempfile
 import threading
 import types
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
-from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
-from numba.core.runtime import rtsys
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from csbench.kernels.cache import KernelCache, cache_folder
+from csbench.kernels.threads import numba_threads_at_most, thread_count
+from csbench.machine import core_quota
 
 # Everything in fastmath except the promise of no NaN or infinity, which kernels must detect.
 FASTMATH = frozenset({"nsz", "arcp", "contract", "afn", "reassoc"})
@@ -30,44 +27,32 @@ _MIN_PARALLEL_MICROSECONDS = 60
 Kernel = Callable[..., Any]
 
 
-@cache
-def cache_folder() -> str | None:
-    """A folder named after all kernel sources, or None where nothing can be written.
+class _AlwaysCompiled(CPUDispatcher):
+    """Compiled even under NUMBA_DISABLE_JIT, which users set to debug their own functions.
 
-    Numba watches only a function's own file, so it would miss an edit to a helper elsewhere.
+    Kernels cannot run as Python: they use SIMD instructions, and arithmetic that never raises.
     """
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("csbench"))
-    folder = root / f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return str(folder)
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock:
+            # Numba compiles its versions of NumPy's functions only while the switch is off.
+            users_choice, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+            try:
+                return super().compile(signature)
+            finally:
+                numba.config.DISABLE_JIT = users_choice
 
 
-class _QuickCache(FunctionCache):
-    """Numba's own sets up the whole compiler before it loads, which takes half a second."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with suppress(OSError):
-            return self._load_overload(signature, context)
+def _jit(function: Kernel, fastmath: frozenset[str], **options: Any) -> _AlwaysCompiled:
+    shared = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return _AlwaysCompiled(function, targetoptions={"fastmath": set(fastmath), **shared, **options})
 
 
 def _compile(function: Kernel, fastmath: frozenset[str] = FASTMATH, **options: Any) -> Kernel:
-    folder = cache_folder()
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-    try:
-        compiled = numba.njit(
-            function, fastmath=set(fastmath), error_model="numpy", no_cfunc_wrapper=True, **options
-        )
-        if folder is not None:
-            compiled._cache = _QuickCache(function)
-        return compiled
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    compiled = _jit(function, fastmath, **options)
+    if (folder := cache_folder()) is not None:
+        compiled._cache = KernelCache(function, folder)
+    return compiled
 
 
 def kernel(function: Kernel) -> Kernel:
@@ -82,47 +67,15 @@ def strict_kernel(function: Kernel) -> Kernel:
 
 def helper(function: Kernel) -> Kernel:
     """A function that only kernels call. It compiles faster, having no Python entry point."""
-    return numba.njit(
-        function,
-        fastmath=set(FASTMATH),
-        error_model="numpy",
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )
+    return _jit(function, FASTMATH, no_cpython_wrapper=True)
 
 
 def inline_helper(function: Kernel) -> Kernel:
     """A helper that is always inlined, so that the loop around it can be vectorised."""
-    return numba.njit(
-        function,
-        error_model="numpy",
-        fastmath={"contract"},
-        forceinline=True,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )
+    return _jit(function, frozenset({"contract"}), forceinline=True, no_cpython_wrapper=True)
 
 
 _thread_pool_lock = threading.Lock()
-_has_parents_pool = False
-
-
-def _note_fork() -> None:
-    """A forked child dies if it touches an OpenMP pool that its parent started."""
-    global _has_parents_pool
-    with suppress(ValueError):  # there was none
-        _has_parents_pool = bool(numba.threading_layer())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
-
-
-def thread_count() -> int:
-    """How many threads a parallel kernel may use here."""
-    if numba.config.NUMBA_NUM_THREADS == 1 or _has_parents_pool:
-        return 1
-    return numba.get_num_threads()
 
 
 class ParallelKernel:
@@ -145,4 +98,8 @@ class ParallelKernel:
 
     def _on_all_threads(self, *arguments: Any) -> None:
         with _thread_pool_lock:  # Numba's fallback pool aborts under two Python threads
-            self.parallel(*arguments)
+            if core_quota() is None:
+                self.parallel(*arguments)
+            else:
+                with numba_threads_at_most(thread_count()):
+                    self.parallel(*arguments)

@@ -18,8 +18,8 @@ import numpy as np
 from csbench.errors import OverBudget
 from csbench.kernels.arrays import Array
 from csbench.kernels.combine import add_and_project, add_combination, project, subtract
-from csbench.kernels.jit import thread_count
 from csbench.kernels.normals import draw_normals
+from csbench.kernels.threads import thread_count
 from csbench.model.operators import Operator
 
 _ALREADY_SEEN = 1e-13  # of an input's norm: less than this outside the basis is rounding
