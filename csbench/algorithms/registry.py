@@ -2,8 +2,10 @@
 
 import importlib
 import inspect
+import reprlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from importlib import metadata
@@ -12,8 +14,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from csbench.algorithms.blas_threads import blas_threads_at_most
 from csbench.errors import InputError, NotApplicable, unknown
 from csbench.kernels.arrays import Array
+from csbench.kernels.threads import numba_threads_at_most
+from csbench.machine import core_quota
 from csbench.model.checks import finite_array, vector
 from csbench.model.problem import Problem
 
@@ -37,6 +42,7 @@ BUILT_IN = {
 # Reports draw theory for these. Any other built-in name gives way to a user's algorithm.
 _RESERVED = ("bp", "exact-mmse", "gamp", "genie", "group-lasso", "lasso", "lmmse")
 ENTRY_POINT_GROUP = "csbench.algorithms"
+_MOST_ITERATIONS = 2**63 - 1
 
 # What an algorithm may declare that it needs, and the fields of a problem that it is then shown.
 SHOWN = {
@@ -59,7 +65,7 @@ class Estimate:
 
 
 class InvalidEstimate(InputError):
-    """An algorithm returned something other than N finite real numbers."""
+    """An algorithm returned something other than N finite real numbers, or a bad count."""
 
 
 @dataclass(frozen=True)
@@ -148,8 +154,33 @@ class Algorithm:
             x = vector(name, finite_array(name, estimate.x), n, f"there are {n} unknowns")
         except InputError as error:
             raise InvalidEstimate(*error.args) from None
-        iterations = None if estimate.iterations is None else int(estimate.iterations)
-        return Estimate(x, iterations, bool(estimate.converged), estimate.details)
+        try:
+            converged = bool(estimate.converged)
+        except Exception:  # an array, of any library
+            found = _in_brief(estimate.converged)
+            raise InvalidEstimate(f"{name} has converged = {found}, not True or False.") from None
+        iterations = _checked_iterations(name, estimate.iterations)
+        return Estimate(x, iterations, converged, estimate.details)
+
+
+def _checked_iterations(name: str, iterations: Any) -> int | None:
+    if iterations is None:
+        return None
+    with suppress(Exception):  # each library's numbers and arrays refuse in their own way
+        count = int(iterations)
+        if count == iterations and 0 <= count <= _MOST_ITERATIONS:
+            return count
+    raise InvalidEstimate(
+        f"{name} has iterations = {_in_brief(iterations)}, "
+        "not None or a whole number from 0 to 2**63 - 1."
+    )
+
+
+def _in_brief(value: Any) -> str:
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print thousands of digits
+        return "a huge number"
 
 
 _built_in: dict[str, Algorithm] = {}
@@ -232,7 +263,15 @@ def solve(algorithm: str | Callable[..., Any], problem: Problem, /, **parameters
     if not isinstance(problem, Problem):
         raise InputError(f"solve takes a Problem, not {type(problem).__name__}.")
     found.check_parameters(parameters)
-    return found.solve([problem], parameters)[0]
+    quota = core_quota()
+    if quota is None:
+        return found.solve([problem], parameters)[0]
+    # BLAS and Numba count the machine's cores, however little of their time is ours.
+    with blas_threads_at_most(quota):
+        if is_built_in(found):  # our kernels keep to it, without starting Numba's pool to say so
+            return found.solve([problem], parameters)[0]
+        with numba_threads_at_most(quota):
+            return found.solve([problem], parameters)[0]
 
 
 def required(problems: Sequence[Problem], name: str, reason: str) -> list[Any]:
