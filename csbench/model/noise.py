@@ -8,9 +8,13 @@ from csbench.errors import non_negative, real_number
 NOISE_KEYS = ("gamma_db", "snr_db", "noise_var")
 
 
+def _checked_decibels(name: str, value: Any) -> float:
+    return real_number(name, value, "a number of dB from -300 to 300", lambda db: abs(db) <= 300)
+
+
 def from_decibels(name: str, decibels: Any, scale: float = 1.0) -> float:
     """`scale * 10^(decibels / 10)`, rounded so that -30 dB is 0.001 on every machine."""
-    decibels = real_number(name, decibels, "within 300 dB of 0", lambda db: abs(db) <= 300)
+    decibels = _checked_decibels(name, decibels)
     return float(f"{scale * 10 ** (decibels / 10):.13g}")
 
 
@@ -20,5 +24,5 @@ def noise_var_of(key: str, value: Any, signal_power: float) -> float:
         return non_negative(key, value)
     if value == math.inf:
         return 0.0
-    decibels = real_number(key, value, "a number of dB", math.isfinite)
+    decibels = _checked_decibels(key, value)  # before its sign changes, for the message
     return from_decibels(key, -decibels, signal_power if key == "snr_db" else 1.0)

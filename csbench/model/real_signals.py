@@ -10,6 +10,14 @@ from csbench.errors import InputError, real_number
 from csbench.kernels.arrays import Array
 
 
+def _is_orthogonal(wavelet: Any) -> bool:
+    """Its filter must be orthonormal to its even shifts. `dmey` claims that, and is 0.2% off."""
+    taps = np.array(wavelet.dec_lo)
+    overlaps = np.correlate(taps, taps, "full")[taps.size - 1 :: 2]
+    overlaps[0] -= 1
+    return bool(wavelet.orthogonal and np.abs(overlaps).max() < 1e-8)
+
+
 class RealSignal(ABC):
     """Subclasses are frozen dataclasses of their parameters."""
 
@@ -31,7 +39,7 @@ class RealSignal(ABC):
         except ImportError:
             raise InputError("Real signals need PyWavelets: pip install PyWavelets") from None
         known = pywt.wavelist(kind="discrete")
-        if self.wavelet not in known or not pywt.Wavelet(self.wavelet).orthogonal:
+        if self.wavelet not in known or not _is_orthogonal(pywt.Wavelet(self.wavelet)):
             raise InputError(
                 f"wavelet must name an orthogonal one, such as haar, db4 or sym8, "
                 f"not {self.wavelet!r}."
