@@ -7,14 +7,24 @@ import numpy as np
 import csbench as cs
 
 
+def most_active(prior: Any, n: int) -> int:
+    """The largest support among a few signals drawn from the prior."""
+    rng = np.random.default_rng(0)
+    sizes = []
+    for _ in range(20):
+        _, components = prior.sample_with_components(n, rng)
+        sizes.append(np.count_nonzero(prior.marginal.support(components)))
+    return int(max(sizes))
+
+
 def htp(problem: Any, *, step: float = 1.0, max_iter: int = 50) -> cs.Estimate:
     """Hard thresholding pursuit: keep the largest entries of a gradient step, and fit those."""
     A, y = problem.A, problem.y  # read-only; problem.noise_var and problem.prior are there too
     m, n = A.shape
 
-    # The true number of non-zeros is unknown, so allow a margin over the prior's mean.
-    expected = n * problem.prior.sparsity
-    size = min(round(expected + 2 * np.sqrt(expected)), m, n)
+    # The true number of non-zeros is unknown, so allow for the most that the prior is likely to
+    # give. A fit of as many entries as there are measurements would amplify the noise.
+    size = max(1, min(most_active(problem.prior, n), 3 * m // 4))
 
     column_energy = np.vdot(A, A) / n
     x, support = np.zeros(n), np.zeros(0, int)
