@@ -8,6 +8,7 @@ from csbench.algorithms.registry import Estimate, register, required
 from csbench.algorithms.ridge import StoredRidge, iterative_ridge
 from csbench.errors import NotApplicable
 from csbench.kernels.arrays import Array
+from csbench.model.mixture import Mixture
 from csbench.model.problem import Problem
 
 
@@ -20,32 +21,33 @@ def lmmse(problems: Sequence[Problem]) -> list[Estimate]:
     return _posterior_means(problems, means, variances, noise_vars)
 
 
-@register("genie", needs="support", batched=True)
-def genie(problems: Sequence[Problem]) -> list[Estimate]:
+@register("genie", needs="support")
+def genie(problem: Problem) -> Estimate:
     """The MMSE estimator that is told the support, or each entry's mixture component.
 
     With no prior or no noise level, it is least squares on the support.
     """
-    first, reason = problems[0], "the genie must be told"
-    if first.prior is None or first.noise_var is None:
-        support = required(problems, "support", reason)[0]
-        return _posterior_means(problems, np.zeros(first.n), 1.0 * support, [0.0] * len(problems))
-    means, variances = (
-        np.array(first.prior.marginal.means),
-        np.array(first.prior.marginal.variances),
-    )
-    components = first.components
-    if components is None:
-        active = first.prior.marginal.support(np.arange(means.size))
-        if active.sum() > 1 or (~active).sum() > 1:
-            raise NotApplicable(
-                "The support does not tell this prior's components apart. Give them."
-            )
-        components = np.where(
-            required(problems, "support", reason)[0], active.argmax(), active.argmin()
-        )
-    noise_vars = required(problems, "noise_var", "the genie needs")
-    return _posterior_means(problems, means[components], variances[components], noise_vars)
+    if problem.prior is None or problem.noise_var is None:
+        variances = _support(problem).astype(float)
+        return _posterior_means([problem], np.zeros(problem.n), variances, [0.0])[0]
+    marginal = problem.prior.marginal
+    components = _components(problem, marginal)
+    means = np.array(marginal.means)[components]
+    variances = np.array(marginal.variances)[components]
+    return _posterior_means([problem], means, variances, [problem.noise_var])[0]
+
+
+def _support(problem: Problem) -> Array:
+    return required([problem], "support", "the genie must be told")[0]
+
+
+def _components(problem: Problem, marginal: Mixture) -> Array:
+    if problem.components is not None:
+        return problem.components
+    active = marginal.support(np.arange(len(marginal.means)))
+    if active.sum() > 1 or (~active).sum() > 1:
+        raise NotApplicable("The support does not tell this prior's components apart. Give them.")
+    return np.where(_support(problem), active.argmax(), active.argmin())
 
 
 def _posterior_means(

@@ -1,6 +1,5 @@
 """Ridge regressions `min |target - B u|^2 + noise_var |u|^2`, where B is scaled columns of A."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -10,15 +9,15 @@ from scipy import linalg
 from scipy.linalg import blas, lapack
 
 from csbench.algorithms.blas_threads import one_blas_thread
+from csbench.algorithms.conjugate_gradients import TOLERANCE, by_refinement, in_full_precision
 from csbench.algorithms.products.base import back_project
-from csbench.algorithms.products.stored import residual_and_gradient
 from csbench.kernels.arrays import Array, read_only
+from csbench.kernels.dense import gather_columns
 from csbench.machine import require_memory
 
 # The normal equations lose twice as many digits as the problem itself. Past this, use an SVD.
 _WORST_CONDITION = 1e9
-_TOLERANCE = 1e-12
-_CACHE_BYTES = 2**25
+_GATHERED_PER_MICROSECOND = 400
 
 
 class StoredRidge:
@@ -33,7 +32,7 @@ class StoredRidge:
         is_copied = width < A.shape[1] or not is_uniform or A.dtype != float
         size = 8 * (m * width * is_copied + 2 * min(m, width) ** 2)
         require_memory(size, f"A {m} x {width} regression")
-        B = A if width == A.shape[1] else A.take(columns, axis=1)
+        B = A if width == A.shape[1] else _gathered(A, columns)
         # A scale that all columns share is moved to the noise, which saves a copy.
         self.scale = deviations[0] if is_uniform else 1.0
         self.B = read_only(B.astype(float, copy=False) if is_uniform else B * deviations)
@@ -48,26 +47,8 @@ class StoredRidge:
         return ((k, u / self.scale) for k, u in self._by_factoring(targets, ridges))
 
     def _by_iterating(self, target: Array, noise_var: float) -> Array | None:
-        """Conjugate gradients, if they should be quicker, and as long as they keep up that pace."""
-        short, long = sorted(self.B.shape)
-        # Forming and factoring the Gram matrix costs about this many passes over B.
-        passes = short // (8 if self.B.nbytes < _CACHE_BYTES else 20)
-        if passes * math.log(long / short) / 2 < -math.log(_TOLERANCE):
-            return None
-        u, nothing = np.zeros(self.B.shape[1]), np.zeros(target.size)
-        gradient = direction = residual_and_gradient(self.B, u, target)[1]
-        first = squares = np.square(gradient).sum()
-        for step in range(most := passes + 10):
-            if squares <= first * _TOLERANCE**2:
-                return u
-            if squares > 10 * first * _TOLERANCE ** (2 * step / most):
-                break
-            response = noise_var * direction - residual_and_gradient(self.B, direction, nothing)[1]
-            length = squares / (direction * response).sum()
-            u, gradient = u + length * direction, gradient - length * response
-            before, squares = squares, np.square(gradient).sum()
-            direction = gradient + squares / before * direction
-        return None
+        u = by_refinement(self.B, target, noise_var)
+        return in_full_precision(self.B, target, noise_var) if u is None else u
 
     def _by_factoring(
         self, targets: Sequence[Array], noise_vars: Sequence[float]
@@ -104,6 +85,12 @@ class StoredRidge:
                 half[len(B) :] = 0
                 dual = blas.dtrsv(factor, half, lower=True, trans=True)[: len(B)]
                 yield k, blas.dgemv(1.0, B.T, dual)
+
+
+def _gathered(A: Array, columns: Array) -> Array:
+    B = np.empty((len(A), columns.size))
+    gather_columns(A, columns, B, microseconds=B.size / _GATHERED_PER_MICROSECOND)
+    return B
 
 
 def _cholesky(gram: Array, noise_var: float) -> Array | None:
@@ -143,7 +130,7 @@ def iterative_ridge(
 
     B = LinearOperator((target.size, columns.size), forward, backward, dtype=float)
     limit = 1000 + 20 * min(B.shape)
-    options = {"atol": _TOLERANCE, "btol": _TOLERANCE, "conlim": 0, "iter_lim": limit}
+    options = {"atol": TOLERANCE, "btol": TOLERANCE, "conlim": 0, "iter_lim": limit}
     # Its norms would wake BLAS's threads, which then slow our own operators down.
     with one_blas_thread() if isinstance(A, Operator) else nullcontext():
         u, reason, iterations, *_ = lsqr(B, target, damp=np.sqrt(noise_var), **options)
