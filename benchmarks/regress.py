@@ -62,7 +62,7 @@ def main(base: str, head: str, pattern: str = ".") -> int:
     asv("machine", "--yes", capture_output=True, check=True)
     suspects = worse(*commits, [pattern])
     for _ in range(MEASUREMENTS - 1):
-        if any("time" in name or "compile" in name for name in suspects):
+        if any("time" in name for name in suspects):
             suspects = worse(*commits, [f"^{re.escape(name)}$" for name in suspects])
     print(
         f"\n{head} is worse than {base} in:" if suspects else "\nNo regression.",

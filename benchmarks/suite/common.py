@@ -15,7 +15,11 @@ SPARSE.mmse(1.0)
 
 
 class Timed:
-    """A few short samples in each of two rounds, which keeps the whole suite to minutes."""
+    """Short samples in each of two rounds. Every timing takes its counts from here.
+
+    asv calls a change significant at p < 0.002 in a rank test, which under 7 samples of each
+    commit cannot reach. These give 10 to 20.
+    """
 
     rounds, repeat, warmup_time, sample_time = 2, (5, 10, 1.0), 0.02, 0.01
 

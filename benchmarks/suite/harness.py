@@ -1,11 +1,5 @@
 """The runner, the report, and what a user waits for before the first answer."""
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
-
 import numpy as np
 
 import csbench as cs
@@ -32,7 +26,7 @@ def _run(size, out=None, workers=None):
 
 
 class Slow(Timed):
-    number, repeat, warmup_time = 1, 2, 0
+    number, warmup_time = 1, 0
 
 
 class Runner(Slow):
@@ -66,8 +60,8 @@ class Report(Slow):
         self.time_save(size)
 
 
-class StartUp:
-    rounds, repeat = 2, 2
+class StartUp(Timed):
+    number = 1  # a second call in the same process would find everything loaded
 
     def timeraw_import_the_command_line(self):
         return "import csbench.cli"
@@ -75,17 +69,12 @@ class StartUp:
     def timeraw_first_bound(self):
         return "import csbench as cs; cs.replica(cs.BernoulliGaussian(0.1), 0.2, 1e-6)"
 
-    def track_first_compile(self):
+    def timeraw_first_compile(self):
         """One small GAMP solve, from an empty cache."""
-        problem = "cs.Problem([[1, 2]], [1], 1, cs.BernoulliGaussian(0.5))"
-        code = f"import csbench as cs; cs.solve('gamp', {problem})"
+        return """
+        import os, tempfile
         with tempfile.TemporaryDirectory() as empty:
-            start = time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-c", code],
-                env=os.environ | {"NUMBA_CACHE_DIR": empty},
-                check=True,
-            )
-            return time.perf_counter() - start
-
-    track_first_compile.unit = "seconds"
+            os.environ["NUMBA_CACHE_DIR"] = empty
+            import csbench as cs
+            cs.solve("gamp", cs.Problem([[1, 2]], [1], 1, cs.BernoulliGaussian(0.5)))
+        """

@@ -7,7 +7,6 @@ kernel that older commits lack is imported where it is used, so that the rest st
 import numpy as np
 
 from csbench.algorithms.products import products_of
-from csbench.kernels.dense import reproducible_product
 from csbench.kernels.soft_threshold import soft_threshold_risk
 
 from .common import BLOCKS, SIZES, SPARSE, THREADS, Timed, instance, use_threads
@@ -93,17 +92,29 @@ def evolve(n):
     return lambda: coupling.evolved(SPARSE, 1e-6, hardness)
 
 
-def ordered_product(n):
-    A, columns = instance(n).problem.A, np.arange(0, n, 4)
-    return lambda: reproducible_product(A, columns, A[0, : columns.size])
+def ordered_products(n, count=8):
+    from csbench.kernels.dense import reproducible_products
+
+    A, columns = instance(n).problem.A, np.tile(np.arange(0, n, 4), count)
+    rows, starts = np.full(count, len(A)), np.arange(count + 1) * (columns.size // count)
+    values = np.ones(columns.size)
+    return lambda: reproducible_products(A, rows, starts, columns, values)
+
+
+def gather_columns(n):
+    from csbench.kernels.dense import gather_columns
+
+    A, columns = instance(n).problem.A, np.arange(0, n, 10)
+    out = np.empty((len(A), columns.size))
+    return lambda: gather_columns(A, columns, out, microseconds=out.size / 400)
 
 
 _KERNELS = {
     make.__name__: make
     for make in (
         *(scalar_mmse, mutual_information, soft_threshold, denoise_entries, denoise_blocks, sweep),
-        *(sweep_batch, measure_and_pack, residual_and_gradient, take_columns, ordered_product),
-        *(denoise_and_count, combine, evolve),
+        *(sweep_batch, measure_and_pack, residual_and_gradient, take_columns, ordered_products),
+        *(denoise_and_count, combine, evolve, gather_columns),
     )
 }
 
