@@ -7,10 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import fresh
 import pytest
 import scipy.linalg  # noqa: F401  so that its BLAS is among those watched
-from support import draw
 from threadpoolctl import threadpool_info, threadpool_limits
 
-import csbench as cs
 from csbench import machine
 from csbench.algorithms import blas_threads
 
@@ -21,10 +19,39 @@ def blas_counts():
     }
 
 
-def test_solves_from_four_threads_leave_blas_as_it_was():
-    problem, _ = draw(4096, matrix="dct")
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+FOUR_THREADS = """
+    from concurrent.futures import ThreadPoolExecutor
+    from threadpoolctl import threadpool_info, threadpool_limits
+    import csbench as cs
+
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    prior = cs.BernoulliGaussian(0.1)
+    grid = cs.Experiment(n=4096, rate=0.5, gamma_db=40, prior=prior, matrix="dct", algorithms=[])
+    problem = grid.instance(0).problem
+    import scipy.linalg
+    before = counts()
+    with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: cs.solve("genie", problem), range(40)))
+        assert counts() == before
+        with threadpool_limits(3, "blas"):
+            assert counts() == {3}
+"""
+
+
+def test_solves_from_four_threads_leave_blas_to_the_caller():
+    fresh.output(FOUR_THREADS, OPENBLAS_NUM_THREADS=2)
+
+
+def test_a_limit_may_end_in_another_thread_than_the_first_began_in():
+    first, second = blas_threads.one_blas_thread(), blas_threads.one_blas_thread()
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert blas_counts() == {1}
+        other.submit(second.__exit__, None, None, None).result()
         assert blas_counts() == {2}
 
 

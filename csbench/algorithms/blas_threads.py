@@ -44,15 +44,21 @@ def _libraries() -> list[LibController]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: LibController, count: int) -> None:
+    # threadpoolctl 3.8 gives OpenBLAS's setting to the first thread that changes it, and ignores
+    # the rest. Here one thread may end what another began, and the caller's must keep its say.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
 @cache
 def _is_process_wide(library: LibController) -> bool:
     """Found by trying, since it depends on the library's build and on threadpoolctl's version."""
     before = library.num_threads
-    other = threading.Thread(target=library.set_num_threads, args=(1,))
+    other = threading.Thread(target=_set_threads, args=(library, 1))
     other.start()
     other.join()
     is_shared = library.num_threads == 1
-    library.set_num_threads(before)
+    _set_threads(library, before)
     return is_shared
 
 
@@ -66,14 +72,14 @@ def _begin(library: LibController, limit: int) -> tuple[LibController, int | Non
     else:
         owner = None if _is_process_wide(library) else threading.get_ident()
     _settings.setdefault((library, owner), _Setting(current)).limits.append(limit)
-    library.set_num_threads(min(current, limit))
+    _set_threads(library, min(current, limit))
     return library, owner
 
 
 def _end(library: LibController, owner: int | None, limit: int) -> None:
     setting = _settings[library, owner]
     setting.limits.remove(limit)
-    library.set_num_threads(min([setting.original, *setting.limits]))
+    _set_threads(library, min([setting.original, *setting.limits]))
     if not setting.limits:
         del _settings[library, owner]
 

@@ -264,7 +264,7 @@ def solve(algorithm: str | Callable[..., Any], problem: Problem, /, **parameters
         raise InputError(f"solve takes a Problem, not {type(problem).__name__}.")
     found.check_parameters(parameters)
     quota = core_quota()
-    if quota is None:
+    if quota is None or (is_built_in(found) and _is_tiny(problem)):
         return found.solve([problem], parameters)[0]
     # BLAS and Numba count the machine's cores, however little of their time is ours.
     with blas_threads_at_most(quota):
@@ -272,6 +272,12 @@ def solve(algorithm: str | Callable[..., Any], problem: Problem, /, **parameters
             return found.solve([problem], parameters)[0]
         with numba_threads_at_most(quota):
             return found.solve([problem], parameters)[0]
+
+
+def _is_tiny(problem: Problem) -> bool:
+    """Too small for BLAS to use threads, and so quick that limiting them would show in its time."""
+    m, n = problem.A.shape
+    return isinstance(problem.A, np.ndarray) and min(m, n) <= 50 and m * n <= 5000
 
 
 def required(problems: Sequence[Problem], name: str, reason: str) -> list[Any]:
