@@ -1,6 +1,6 @@
 """The rules of scoring: gaps in dB, their intervals, and ranks."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,7 +21,9 @@ _NEAR_DB = 3
 _LEAST_LEAD_DB = 0.01  # less is a matter of where a solver stopped
 _RESAMPLES = 2000
 _SIGN_TEST_TRIALS = 6  # the fewest for which losing them all is under a 5% chance
-_VALUES_AT_ONCE = 2**22
+_VALUES_AT_ONCE = 2**20
+_FEW_TRIALS = 8  # up to here, many resamples are alike
+_MOST_RESAMPLED = 20_000  # more trials than this are resampled in groups
 _NEEDED = [
     "algorithm",
     *CELL[1:],
@@ -57,6 +59,17 @@ def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.
     ]
     board = pd.concat(boards, ignore_index=True)
     return board[[*by, *board.columns.drop(by)]]
+
+
+def boards_by(results: pd.DataFrame, by: str, sort: bool) -> dict[Any, pd.DataFrame]:
+    """A board for each value of a column. Only what is scored is copied, one part at a time."""
+    rows = bare(results)
+    needed = [*_NEEDED, *_OPTIONAL]
+    values = rows[by].dropna().drop_duplicates()
+    return {
+        value: Scores(rows.loc[rows[by] == value, needed]).board()
+        for value in (values.sort_values() if sort else values)
+    }
 
 
 def bare(results: pd.DataFrame) -> pd.DataFrame:
@@ -188,11 +201,11 @@ class Scores:
         self._gaps = self._gap(self._levels)
 
         gaps, moments = [], np.zeros((2, *means.shape))
-        for resampled in map(self._decibels, _resampled_means(self._errors, paired, means)):
-            gaps.append(self._gap(resampled))
-            moments += [
-                ((resampled - self._levels) ** power).sum(axis=0) / _RESAMPLES for power in (1, 2)
-            ]
+        for resampled_means, repeats in _resampled_means(self._errors, paired, means):
+            resampled = self._decibels(resampled_means)
+            gaps.append(np.repeat(self._gap(resampled), repeats, axis=0))
+            shifts = resampled - self._levels
+            moments += [np.tensordot(repeats / _RESAMPLES, shifts**power, 1) for power in (1, 2)]
         self._resampled = np.vstack(gaps)
         self._trials = paired.any(axis=0).sum()
         self._margin = _margin_per_deviation(self._trials)
@@ -212,17 +225,14 @@ class Scores:
     def _differences(self) -> tuple[Array, Array, Array]:
         """Each algorithm's lead over each other in dB, its margin, and whether it is clear."""
         leads = self._gaps - self._gaps[:, None]
-        spreads = [(self._resampled - own[:, None]).std(axis=0) for own in self._resampled.T]
-        margins = self._margin * np.array(spreads)
+        margins = self._margin * _deviations_of_differences(self._resampled)
+        is_wide = np.abs(leads) > margins
         # One disastrous trial widens the margin, and must not buy a tie for what lost every trial.
         solves = self._solves
-        always = np.array(
-            [(self._resampled - own[:, None]).min(axis=0) for own in self._resampled.T]
-        )
         failures = (solves.scored & ~solves.estimated).sum(axis=(1, 2))
         enough = self._trials >= np.where(failures > failures[:, None], 2, _SIGN_TEST_TRIALS)
-        unbeaten = (always > 1e-9) & enough
-        is_real = (np.abs(leads) > margins) | unbeaten | unbeaten.T
+        unbeaten = _always_ahead(self._resampled, among=enough & ~is_wide)
+        is_real = is_wide | unbeaten | unbeaten.T
         return leads, margins, is_real & (np.abs(leads) >= _LEAST_LEAD_DB)
 
     @cached_property
@@ -270,11 +280,12 @@ class Scores:
         )
         return board.sort_values(["rank", "gap_db"], kind="stable", ignore_index=True)
 
-    def pairs(self) -> pd.DataFrame:
+    def pairs(self, among: Collection[str] | None = None) -> pd.DataFrame:
         """By how many dB each ranked algorithm leads each other, and whether that is clear."""
-        first, second = np.nonzero(
-            np.outer(self._ranked, self._ranked) & ~np.eye(self._names.size, dtype=bool)
-        )
+        chosen = self._ranked
+        if among is not None:
+            chosen = chosen & pd.Index(self._names).isin(among)
+        first, second = np.nonzero(np.outer(chosen, chosen) & ~np.eye(chosen.size, dtype=bool))
         leads, margins, clear = (matrix[first, second] for matrix in self._differences)
         names = {"algorithm": self._names[first], "rival": self._names[second]}
         return pd.DataFrame(names | {"lead_db": leads, "margin_db": margins, "clear": clear})
@@ -300,21 +311,62 @@ class Scores:
         )
 
 
-def _resampled_means(errors: Array, paired: Array, means: Array) -> Iterator[Array]:
-    """Cell means under a bootstrap of whole trials, the same for every algorithm and cell."""
-    rng, used = np.random.default_rng(0), paired.any(axis=0)
+def _deviations_of_differences(gaps: Array) -> Array:
+    """The deviation of a - b for each pair of columns, from var(a) + var(b) - 2 cov(a, b)."""
+    centred = gaps - gaps.mean(axis=0)
+    covariance = centred.T @ centred / len(gaps)
+    variance = np.diag(covariance)
+    return np.sqrt(np.maximum(variance + variance[:, None] - 2 * covariance, 0))
+
+
+def _always_ahead(gaps: Array, among: Array) -> Array:
+    """The pairs whose first has the smaller gap in every resample. Most drop out after a few."""
+    first, second = np.nonzero(among)
+    for resample in gaps:
+        if not first.size:
+            break
+        is_ahead = resample[second] - resample[first] > 1e-9
+        first, second = first[is_ahead], second[is_ahead]
+    always = np.zeros_like(among)
+    always[first, second] = True
+    return always
+
+
+def _resampled_means(errors: Array, paired: Array, means: Array) -> Iterator[tuple[Array, Array]]:
+    """Cell means under a bootstrap of whole trials, the same for every algorithm and cell.
+
+    Each resample comes with the number of times that it was drawn.
+    """
+    used = paired.any(axis=0)
     count = int(used.sum())
     errors, paired = errors[:, :, used].reshape(means.size, count), paired[:, used].astype(float)
-    at_once = max(1, _VALUES_AT_ONCE // max(count, means.size))
+    if count > _MOST_RESAMPLED:
+        # Trials are independent, so sums over groups of them give the mean the same variance.
+        starts = np.arange(_MOST_RESAMPLED) * count // _MOST_RESAMPLED
+        errors, paired = (np.add.reduceat(each, starts, axis=1) for each in (errors, paired))
+        count = _MOST_RESAMPLED
+    at_once = max(1, _VALUES_AT_ONCE // means.size)
+    for batch, repeats in _resamples(count):
+        for start in range(0, len(batch), at_once):
+            part = slice(start, start + at_once)
+            drawn = (batch[part] @ paired.T)[:, None, :]
+            totals = (batch[part] @ errors.T).reshape(-1, *means.shape)
+            yield np.where(drawn > 0, totals / np.maximum(drawn, 1), means), repeats[part]
+
+
+def _resamples(trials: int) -> Iterator[tuple[Array, Array]]:
+    """Batches of resamples, as a weight for each trial, and how often each resample was drawn."""
+    rng = np.random.default_rng(0)
+    at_once = max(1, _VALUES_AT_ONCE // max(trials, 1))
     for start in range(0, _RESAMPLES, at_once):
         size = min(at_once, _RESAMPLES - start)
-        picks = rng.integers(max(count, 1), size=(size, count)) + count * np.arange(size)[:, None]
-        weights = (
-            np.bincount(picks.ravel(), minlength=size * count).reshape(size, count).astype(float)
-        )
-        drawn = (weights @ paired.T)[:, None, :]
-        totals = (weights @ errors.T).reshape(size, *means.shape)
-        yield np.where(drawn > 0, totals / np.maximum(drawn, 1), means)
+        picks = rng.integers(max(trials, 1), size=(size, trials))
+        picks += trials * np.arange(size)[:, None]
+        weights = np.bincount(picks.ravel(), minlength=size * trials).reshape(size, trials)
+        repeats = np.ones(size, int)
+        if 0 < trials <= _FEW_TRIALS:
+            weights, repeats = np.unique(weights, axis=0, return_counts=True)
+        yield weights.astype(float), repeats
 
 
 def _margin_per_deviation(trials: Array) -> Array:

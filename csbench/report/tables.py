@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
 from csbench.text import printable
 
+_ROWS_AT_ONCE = 50_000
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -116,11 +118,20 @@ def latex(columns: list[Column]) -> str:
     )
 
 
-def csv(table: pd.DataFrame) -> str:
+def csv(table: pd.DataFrame, header: bool = True) -> str:
     """With an apostrophe before any label that a spreadsheet would run as a formula."""
     labels = {
         name: table[name].astype(str).str.replace(r"^(?=\s*[-=+@]|[\t\r])", "'", regex=True)
         for name in ("algorithm", "setting")
         if name in table
     }
-    return table.assign(**labels).to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    safe = table.assign(**labels)
+    return safe.to_csv(index=False, header=header, float_format="%.6g", lineterminator="\n")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """A part at a time, since a large table takes much more memory as text."""
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        file.write(csv(table.head(0)))
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            file.write(csv(table.iloc[start : start + _ROWS_AT_ONCE], header=False))

@@ -1,14 +1,16 @@
 """What the scores say, in sentences. The terminal, the page and the Markdown all use these."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from csbench.report import setting_words
-from csbench.report.scores import EXACT
+from csbench.report.scores import EXACT, bare
 from csbench.runner.rows import FAILURES
 from csbench.theory.replica import NO_REGION
 
@@ -108,6 +110,7 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
         yield "A gap can be negative: the bound is for large N, and trials scatter."
     if (results["mmse"] < EXACT * results["guess_mse"]).any():
         yield "Where the bound is zero or nearly, an error 140 dB below guessing counts as exact."
+    reasons = _reasons_for_skipping(results)
     for row in board.itertuples():
         name = row.algorithm
         if row.told == "support":
@@ -115,14 +118,21 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
         elif pd.isna(row.rank) and not row.skipped:
             yield f"{name} has not reached every cell, so it has no rank."
         if row.skipped:
-            skipped = results[(results["algorithm"] == name) & (results["status"] == "skipped")]
-            reason = skipped["message"].iloc[0] if "message" in skipped else ""
+            reason = reasons.get(name, "")
             scope = f", so its gap covers {row.cells} of the cells" if row.cells else ""
             yield f"{name} skipped {_solves(row.skipped)}{scope}. {reason}".strip()
         if row.not_converged:
             yield f"{name} did not converge in {_solves(row.not_converged)}, scored as it stopped."
         if row.failures:
             yield f"{name} failed in {_solves(row.failures)}, scored as if it had guessed."
+
+
+def _reasons_for_skipping(results: pd.DataFrame) -> dict[str, str]:
+    """The first that each algorithm gave."""
+    if "message" not in results:
+        return {}
+    skipped = bare(results).loc[results["status"] == "skipped", ["algorithm", "message"]]
+    return skipped.drop_duplicates("algorithm").set_index("algorithm")["message"].to_dict()
 
 
 @dataclass(frozen=True)
@@ -134,17 +144,20 @@ class Failure:
 
 def failures(results: pd.DataFrame) -> Iterator[Failure]:
     """Each algorithm's commonest kinds of failure, with an example of each."""
-    failed = results[results["status"].isin(FAILURES)]
-    failed = failed.assign(**{name: "" for name in ("message", "log") if name not in failed})
-    for label, own in failed.groupby("algorithm", sort=False):
-        # Messages that differ only in their numbers are one kind.
-        kinds = own.groupby(
-            [own["status"], own["message"].str.replace(r"\w*\d[\w.]*", "", regex=True)]
-        )
-        for _, kind in sorted(kinds, key=lambda item: -len(item[1]))[:_MOST_KINDS]:
-            first = kind.iloc[0]
-            heading = f"{label}: {first['status']} in {_solves(len(kind))}. {first['message']}"
-            yield Failure(heading, first["log"].strip(), _how_to_repeat(results, first))
+    rows = bare(results)
+    positions = np.flatnonzero(rows["status"].isin(FAILURES))
+    failed = rows.filter(["algorithm", "status", "message"]).iloc[positions]
+    messages = failed.get("message", pd.Series("", failed.index)).fillna("")
+    # Messages that differ only in their numbers are one kind.
+    kind_of = {text: re.sub(r"\w*\d[\w.]*", "", text) for text in messages.unique()}
+    failed = failed.assign(kind=messages.map(kind_of).to_numpy(), position=positions)
+    counts = failed.groupby(["algorithm", "status", "kind"])["position"].agg(["size", "first"])
+    for label in failed["algorithm"].unique():
+        kinds = counts.loc[label].sort_values("size", ascending=False, kind="stable")
+        for size, position in kinds.head(_MOST_KINDS).itertuples(index=False):
+            first = rows.iloc[position]
+            heading = f"{label}: {first['status']} in {_solves(size)}. {first.get('message', '')}"
+            yield Failure(heading, first.get("log", "").strip(), _how_to_repeat(results, first))
         if len(kinds) > _MOST_KINDS:
             yield Failure(
                 f"{label}: {len(kinds) - _MOST_KINDS} more kinds",
