@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import io
 import shlex
 import sys
 from pathlib import Path
@@ -116,9 +117,15 @@ def report(
 def _present(made: "Report", out: Path | None) -> None:
     from csbench.report.terminal import show_leaderboard
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be outside the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     show_leaderboard(made, Console())
     if out is not None:
-        print(printable(f"Report: {made.save(out)}"))
+        from csbench.report.saving import save_report
+
+        saved = save_report(made, out)
+        for line in (*saved.notices, f"Report: {saved.page}"):
+            print(printable(line))
 
 
 @app.command
@@ -267,7 +274,7 @@ def bound(
 
 
 @app.command
-def figures(*, out: Path, sparsity: float | None = None, prior: str | None = None) -> None:
+def figures(*, out: Path, sparsity: float | None = None, prior: str | None = None) -> int:
     """Draw a prior's regions, MMSE and BP threshold, as SVG and PDF. No run is needed.
 
     Parameters
@@ -279,12 +286,14 @@ def figures(*, out: Path, sparsity: float | None = None, prior: str | None = Non
     prior
         Any other prior, as for bound.
     """
-    from csbench.report.figure import save_all
-    from csbench.report.phase_figures import theory_figures
+    from csbench.report.saving import save_theory
 
-    drawn = theory_figures(_prior(sparsity, prior))
-    save_all(drawn, out)
-    print(printable(f"Wrote {', '.join(drawn)} in {out}, as SVG and PDF."))
+    saved = save_theory(_prior(sparsity, prior), out)
+    for notice in saved.notices:
+        print(printable(notice))
+    if saved.names:
+        print(printable(f"Wrote {', '.join(saved.names)} in {out}, as SVG and PDF."))
+    return 0 if saved.is_complete else FAILED
 
 
 def _prior(sparsity: float | None, described: str | None) -> "Prior":

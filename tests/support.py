@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import time
+import xml.etree.ElementTree as ElementTree
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,14 @@ SPARSE = cs.BernoulliGaussian(0.1)
 BINARY = cs.GaussianMixture([0.5, 0.5], [-1, 1], [0, 0])
 TERNARY = cs.GaussianMixture([0.05, 0.9, 0.05], [-1, 0, 1], [0, 0, 0])
 SKEWED = cs.GaussianMixture([0.2, 0.5, 0.3], [-2, 0.25, 1.5], [0.5, 0.01, 1])
+
+# Labels that Vega or XML cannot take as they are, and how a figure shows them.
+HARD_LABELS = {
+    **{name: name for name in ("constructor", "__proto__", "toString", "if", r"\x08eta")},
+    "\beta": r"\x08eta",
+    "a\x00\uffff": r"a\x00\uffff",
+    "two\nlines": "two lines",
+}
 
 SMALL_TOML = """
 n = 100
@@ -61,6 +70,10 @@ def median_db(algorithm, trials, *arguments, **keys):
     """An algorithm's median MSE over instances from `draw`."""
     drawn = (draw(*arguments, trial=trial, **keys) for trial in range(trials))
     return np.median([error_db(cs.solve(algorithm, problem), x) for problem, x in drawn])
+
+
+def texts(svg):
+    return ["".join(node.itertext()) for node in ElementTree.fromstring(svg).iterfind(".//{*}text")]
 
 
 def stored_rows(folder):

@@ -2,8 +2,9 @@
 
 import shutil
 
+import numpy as np
 import pytest
-from support import experiment, run
+from support import HARD_LABELS, experiment, run, synthetic
 
 import csbench as cs
 
@@ -82,3 +83,18 @@ def test_the_legend_toggles_and_marks_have_tooltips(page):
 def test_nothing_overflows_a_phone(page):
     page.set_viewport_size({"width": 390, "height": 800})
     page.wait_for_function("document.documentElement.scrollWidth <= 390")
+
+
+def test_any_label_is_drawn_and_a_broken_chart_costs_no_other(page, tmp_path):
+    scatter = np.random.default_rng(0).lognormal(0, 0.2, (3, 10))
+    report = cs.Report(synthetic({name: scatter * (k + 1) for k, name in enumerate(HARD_LABELS)}))
+    report.figures["gap-time"].spec["layer"][0]["transform"] = [{"filter": "("}]
+    with pytest.warns(UserWarning, match="gap-time"):
+        address = report.save(tmp_path).as_uri()
+    other = page.context.new_page()
+    other.goto(address)
+    other.wait_for_selector("body[data-drawn]")
+    assert "was left out" in other.inner_text("#gap-time")
+    for name in ("mse-rate", "head-to-head"):
+        assert set(other.locator(f"#{name} text").all_text_contents()) >= set(HARD_LABELS.values())
+    assert other.locator("#mse-rate .mark-symbol.role-mark path").count() == 3 * len(HARD_LABELS)

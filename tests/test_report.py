@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from rich.console import Console
-from support import BINARY, DATA, SMALL_TOML, SPARSE, experiment, run, synthetic
+from support import BINARY, DATA, SMALL_TOML, SPARSE, experiment, run, synthetic, texts
 
 import csbench as cs
 from csbench.report import bound_curves, tables
@@ -16,10 +16,6 @@ from csbench.theory.system import System
 
 SCATTER = np.random.default_rng(0).lognormal(0, 0.2, (3, 10))
 AWKWARD = ["<b>x</b>", "</script>", "=1+1", "a|b", "a_b%", "\\end{tabular}$"]
-
-
-def texts(svg):
-    return ["".join(node.itertext()) for node in ElementTree.fromstring(svg).iterfind(".//{*}text")]
 
 
 def fails(problem):
@@ -69,6 +65,7 @@ def test_unusual_runs_give_a_sensible_report(case, tmp_path, capfd):
     make, expected = EDGE_CASES[case]
     cs.Report(run(make())).save(tmp_path)
     written = (tmp_path / "leaderboard.md").read_text()
+    assert "left out" not in written
     assert expected in written and not re.search(r"\bnan\b", written)
     for figure in tmp_path.glob("figures/*.svg"):
         assert not re.search("NaN|undefined|Infinity", figure.read_text())

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 from csbench.errors import unknown
+from csbench.report.labels import drawable
+from csbench.report.renderer import Job, render
 
 Spec = dict[str, Any]
 
@@ -27,6 +29,7 @@ _SHAPES = [
     "M-1,-1L1,-1L-1,1L1,1Z",  # an hourglass
     "M-1,-1L-1,1L1,-1L1,1Z",  # a bow tie
 ]
+_ENDINGS = (".svg", ".pdf", ".png")
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": "#d0d7de"},
@@ -64,40 +67,34 @@ class Figure:
     @classmethod
     def of(cls, title: str | Spec, caption: str, **spec: Any) -> "Figure":
         schema = "https://vega.github.io/schema/vega-lite/v6.json"
-        return cls({"$schema": schema, "title": title, "config": _CONFIG, **spec}, caption)
+        whole = {"$schema": schema, "title": title, "config": _CONFIG, **spec}
+        return cls(drawable(whole), caption)
 
     @cached_property
     def svg(self) -> str:
-        import vl_convert
-
-        return vl_convert.vegalite_to_svg(json.dumps(self.spec), allowed_base_urls=[])
+        return self._rendered("svg").decode()
 
     def save(self, path: "str | os.PathLike[str]") -> None:
-        """Write an SVG, PDF or PNG file, as the name's ending says."""
-        import vl_convert
-
+        """Write an SVG, PDF or PNG file, as the name's ending says, over any that is there."""
         path = Path(path)
-        writers: dict[str, Callable[[str], bytes]] = {
-            ".svg": str.encode,
-            ".pdf": vl_convert.svg_to_pdf,
-            ".png": lambda svg: vl_convert.svg_to_png(svg, scale=2),
-        }
-        if path.suffix not in writers:
-            raise unknown("ending for a figure", path.suffix, writers)
-        path.write_bytes(writers[path.suffix](self.svg))
+        if path.suffix not in _ENDINGS:
+            raise unknown("ending for a figure", path.suffix, _ENDINGS)
+        path.write_bytes(self._rendered(path.suffix.removeprefix(".")))
+
+    def job(self, endings: Sequence[str]) -> Job:
+        return Job(json.dumps(self.spec), endings)
+
+    def _rendered(self, ending: str) -> bytes:
+        (answer,) = render([self.job([ending])])
+        if not answer.files:
+            raise RuntimeError(f"The figure cannot be drawn: {answer.error}.")
+        return answer.files[ending]
 
     def _repr_svg_(self) -> str:
         return self.svg
 
     def __repr__(self) -> str:
         return f"<Figure: {self.caption}>"
-
-
-def save_all(figures: dict[str, Figure], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, figure in figures.items():
-        for ending in ("svg", "pdf"):
-            figure.save(folder / f"{name}.{ending}")
 
 
 def data(table: pd.DataFrame) -> Spec:

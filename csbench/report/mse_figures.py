@@ -59,10 +59,16 @@ def _shown(palette: Palette, cells: pd.DataFrame) -> list[str]:
     return palette.names if cells["algorithm"].isin(palette.names).any() else []
 
 
+def compares_settings(cells: pd.DataFrame) -> bool:
+    """Whether there are three or more settings, of which some meet in a cell."""
+    meeting = cells.groupby(list(AXES), dropna=False)["setting"].nunique().max()
+    return cells["setting"].nunique() >= 3 and meeting >= 2
+
+
 def mse_by_setting(cells: pd.DataFrame, palette: Palette, wanted: dict[str, Any]) -> Figure | None:
-    labels = list(cells["setting"].unique())
-    if cells.groupby(list(AXES), dropna=False)["setting"].nunique().max() < 2 or len(labels) < 3:
+    if not compares_settings(cells):
         return None
+    labels = list(cells["setting"].unique())
     cells, _, choice = _sliced(cells, "setting", list(AXES), wanted)
     angle = 0 if len(labels) * max(map(len, labels)) < 80 else -30
     axis = {"labelAngle": angle, "labelOverlap": False, "labelLimit": 260, "grid": True}

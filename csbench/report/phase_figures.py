@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from csbench.kernels.arrays import Array
 from csbench.model.priors import GaussianMixture, Prior, checked_prior
+from csbench.report.drawing import Builder
 from csbench.report.figure import INK, Figure, Spec, dashes, data, number
 from csbench.report.scores import EXACT
 from csbench.theory.lasso import donoho_tanner
@@ -229,13 +230,16 @@ def _thresholds_against_sparsity(prior: Prior) -> Figure | None:
     )
 
 
+def theory_builders(prior: Prior) -> dict[str, Builder]:
+    has_regions = regions_curve(checked_prior(prior)) is not None  # a few long blocks have none
+    return {
+        "regions": lambda: phase_diagram(prior) if has_regions else None,
+        "mmse": lambda: _mmse_map(prior),
+        "bp-threshold": lambda: _thresholds_against_sparsity(prior) if has_regions else None,
+    }
+
+
 def theory_figures(prior: Prior) -> dict[str, Figure]:
     """Zhu and Baron's Figures 1, 2 and 4 for a prior, or those of them that it has."""
-    if regions_curve(checked_prior(prior)) is None:  # a few long blocks have no regions
-        return {"mmse": _mmse_map(prior)}
-    figures = {
-        "regions": phase_diagram(prior),
-        "mmse": _mmse_map(prior),
-        "bp-threshold": _thresholds_against_sparsity(prior),
-    }
+    figures = {name: builder() for name, builder in theory_builders(prior).items()}
     return {name: figure for name, figure in figures.items() if figure is not None}

@@ -76,18 +76,30 @@ def gap_maps(
     )
 
 
+def timed_rows(board: pd.DataFrame) -> pd.DataFrame:
+    """The ranked algorithms, fastest first. Where there are no times, `seconds` holds products."""
+    if board["seconds"].isna().all():
+        board = board.assign(seconds=board["products"])
+    # A gap over only some of the cells, or an oracle's, cannot be set beside the others.
+    timed = board[board["rank"].notna() & (board["seconds"] > 0)].sort_values(["seconds", "gap_db"])
+    return timed[["algorithm", "seconds", "gap_db", "gap_low_db", "gap_high_db"]]
+
+
+def pareto_front(timed: pd.DataFrame) -> pd.DataFrame:
+    return timed[timed["gap_db"] < timed["gap_db"].cummin().shift(fill_value=np.inf)]
+
+
 def gap_against_time(board: pd.DataFrame, palette: Palette, reference: str) -> Figure | None:
+    """The front is that of the whole board. Only the palette's algorithms get a marker."""
     is_timed = board["seconds"].notna().any()
     if is_timed and board["products"].notna().any():  # each covers only some of the gap's cells
         return None
     cost, unit = ("time", "time per solve (s)") if is_timed else ("products", "products per solve")
-    board = board if is_timed else board.assign(seconds=board["products"])
-    # A gap over only some of the cells, or an oracle's, cannot be set beside the others.
-    timed = board[board["rank"].notna() & (board["seconds"] > 0)].sort_values(["seconds", "gap_db"])
+    timed = timed_rows(board)
     if timed.empty:
         return None
-    timed = timed[["algorithm", "seconds", "gap_db", "gap_low_db", "gap_high_db"]]
-    front = timed[timed["gap_db"] < timed["gap_db"].cummin().shift(fill_value=np.inf)]
+    front = pareto_front(timed)
+    timed = timed[timed["algorithm"].isin(palette.names)]
     span = [timed["seconds"].min() / 1.6, timed["seconds"].max() * 1.6]
     title = f"gap to {reference} (dB)"
     position = {

@@ -42,8 +42,13 @@ async function draw() {
   const width = document.querySelector("main").clientWidth;
   if (width === drawnWidth) return;
   drawnWidth = width;
-  for (const figure of document.querySelectorAll("figure")) {
-    await vegaEmbed(figure.querySelector(".chart"), fitted(figure), { actions: false, renderer: "svg" });
+  for (const chart of document.querySelectorAll(".chart")) {
+    const figure = chart.closest("figure");
+    try {
+      await vegaEmbed(chart, fitted(figure), { actions: false, renderer: "svg" });
+    } catch (error) {
+      chart.textContent = `Figure ${figure.id} was left out: ${error.message}.`;
+    }
   }
   document.body.dataset.drawn = "true";
 }
