@@ -3,6 +3,7 @@
 import io
 import shlex
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -127,7 +128,11 @@ def _present(made: "Report", out: Path | None) -> None:
 
     show_leaderboard(made, Console())
     if out is not None:
-        print(printable(f"Report: {made.save(out)}"))
+        from csbench.report.saving import save_report
+
+        saved = save_report(made, out)
+        for line in (*saved.notices, f"Report: {saved.page}"):
+            print(printable(line))
 
 
 @app.command
@@ -276,7 +281,7 @@ def bound(
 
 
 @app.command
-def figures(*, out: Path, sparsity: float | None = None, prior: str | None = None) -> None:
+def figures(*, out: Path, sparsity: float | None = None, prior: str | None = None) -> int:
     """Draw a prior's regions, MMSE and BP threshold, as SVG and PDF. No run is needed.
 
     Parameters
@@ -288,12 +293,14 @@ def figures(*, out: Path, sparsity: float | None = None, prior: str | None = Non
     prior
         Any other prior, as for bound.
     """
-    from csbench.report.figure import save_all
-    from csbench.report.phase_figures import theory_figures
+    from csbench.report.saving import save_theory
 
-    drawn = theory_figures(_prior(sparsity, prior))
-    save_all(drawn, out)
-    print(printable(f"Wrote {', '.join(drawn)} in {out}, as SVG and PDF."))
+    saved = save_theory(_prior(sparsity, prior), out)
+    for notice in saved.notices:
+        print(printable(notice))
+    if saved.names:
+        print(printable(f"Wrote {', '.join(saved.names)} in {out}, as SVG and PDF."))
+    return 0 if saved.is_complete else FAILED
 
 
 def _prior(sparsity: float | None, described: str | None) -> "Prior":
@@ -376,11 +383,17 @@ def _reason(error: OSError) -> str:
     return f"{error.strerror or error}{where}"
 
 
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(printable(f"Warning: {message}"), file=sys.stderr)
+
+
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that a terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return app(arguments, exit_on_error=False) or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return app(arguments, exit_on_error=False) or 0
     except CycloptsError:  # already shown
         return BAD_INPUT
     except BrokenPipeError:  # as after `| head`

@@ -81,6 +81,9 @@ def test_bound_takes_any_prior_and_no_noise(cli, prior):
         ("run quick --trials 0", "trials"),
         ("run quick --workers 0", "workers"),
         ("run quick --out /dev/null/out", "Not a directory"),
+        ("run quick --rerun gmap", "Did you mean 'gamp'"),
+        ("debug quick gamp --rate nan", "rate must be"),
+        ("debug quick gamp --rate 1e308", "no cell"),
         ("failures nowhere", "no results"),
     ],
 )

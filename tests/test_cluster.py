@@ -14,19 +14,20 @@ from numpy.testing import assert_allclose
 from support import SMALL_TOML, db, experiment, has_ended, run, stored_rows, wait_for
 
 import csbench as cs
+from csbench.runner import provenance
 
 distributed = pytest.importorskip("distributed")
+LOCAL = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+}
 
 
 @pytest.fixture(scope="module")
 def client():
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as cluster,
         distributed.Client(cluster, set_as_default=False) as connected,
     ):
         yield connected
@@ -81,7 +82,32 @@ def test_plug_in_files_travel_and_faults_are_handled(client, cli, write, tmp_pat
     assert cli("run", path, "--out", "out", "--scheduler", client.scheduler.address)[0] == 1
     results = cs.load(tmp_path / "out")
     assert results["status"].tolist() == ["crash"] * 2 + ["timeout"] * 2 + ["ok"] * 4
-    assert results.attrs["machine"]["cluster"][0]["cpu"]
+
+
+def test_a_row_keeps_the_machine_that_made_it(client, tmp_path, monkeypatch):
+    here = run(experiment("lmmse"))["machine"].iloc[0]
+    laptop = provenance.machine() | {"cpu": "the client's own"}
+    monkeypatch.setattr(provenance, "machine", lambda: laptop)
+    results = run(experiment("lmmse", trials=4), tmp_path, workers=None, scheduler=client)
+    assert set(results["machine"]) == set(cs.load(tmp_path)["machine"]) == {here}
+
+
+def test_dasks_tuning_of_malloc_does_not_reach_a_solver(client):
+    def solve(problem):
+        return cs.Estimate(np.zeros(problem.n), int("MALLOC_TRIM_THRESHOLD_" in os.environ))
+
+    assert all(client.run(lambda: "MALLOC_TRIM_THRESHOLD_" in os.environ).values())
+    assert not run(experiment(solve), workers=None, scheduler=client)["iterations"].any()
+
+
+def test_a_cluster_without_workers_says_so_and_is_waited_for(capsys):
+    with (
+        distributed.LocalCluster(n_workers=0, threads_per_worker=1, **LOCAL) as cluster,
+        distributed.Client(cluster, set_as_default=False) as empty,
+    ):
+        threading.Timer(2, cluster.scale, [1]).start()
+        results = cs.run(experiment("lmmse"), scheduler=empty)
+    assert len(results) == 4 and "no workers" in capsys.readouterr().err
 
 
 def test_killing_a_dask_worker_loses_nothing(client, tmp_path):

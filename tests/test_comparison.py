@@ -81,7 +81,16 @@ def test_time_counts_only_on_like_machines():
     assert not cs.compare(results(), slow, time_tolerance=3).regressions
     slow.attrs["machine"] = {"cpu": "another"}
     comparison = cs.compare(results(), slow)
-    assert comparison.changes and not comparison.regressions and "differ in cpu" in str(comparison)
+    assert (
+        comparison.changes
+        and not comparison.regressions
+        and "one against another" in str(comparison)
+    )
+    # Only the rows from a like machine are held to their times.
+    slow["machine"] = np.where(slow["trial"] < 10, "one", "another")
+    assert ("mine", "time", "all cells") in found(cs.compare(results(), slow))
+    slow["seconds"] = slow["seconds"].where(slow["trial"] >= 10, results()["seconds"])
+    assert not cs.compare(results(), slow).regressions
 
 
 def test_missing_results_never_pass():

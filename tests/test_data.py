@@ -128,3 +128,18 @@ def test_the_matlab_loop_in_the_docs_runs_and_is_scored(tmp_path):
     assert results.loc["answers", "status"].tolist() == ["ok"] * 4
     assert_allclose(results.loc["answers", "mse"], results.loc["lmmse", "mse"], rtol=1e-9)
     assert (results.loc["answers", "seconds"] > 0).all()
+
+
+def test_a_run_says_what_it_read(tmp_path, capsys):
+    np.savez(tmp_path / "a.npz", A=A, x=X.T, y=Y)
+    run(cs.Experiment(instances=tmp_path / "a.npz", algorithms="genie"), progress=True)
+    said = capsys.readouterr().err
+    assert "a matrix of 30 x 50 entries from a.npz" in said and "3 signals of 50 entries" in said
+
+
+def test_exporting_again_keeps_an_answer_saved_over_its_problem(tmp_path):
+    first, *_ = cs.export(experiment("lmmse"), tmp_path)
+    np.savez(first, x=np.ones(100))
+    with pytest.warns(UserWarning, match="may be yours"):
+        assert first not in cs.export(experiment("lmmse"), tmp_path)
+    assert "x" in np.load(first)

@@ -4,11 +4,12 @@ import tomllib
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from support import SMALL_TOML, SPARSE, experiment
 
 import csbench as cs
 from csbench import machine
+from csbench.model.instances import Trial
 from csbench.runner.experiment import built_in_experiments
 from csbench.runner.workers.inspection import solvers_of
 from csbench.runner.workers.local import worker_count
@@ -41,16 +42,27 @@ def test_three_ways_to_state_the_noise_are_one_cell():
     assert len({experiment("gamp", **way).settings[0].cells for way in ways}) == 1
 
 
-def test_cells_share_a_signal_a_matrix_and_a_noise_vector():
+def test_cells_share_a_matrix_and_no_two_problems_a_signal_or_noise():
+    grid = experiment("gamp", n=400, gamma_db=[20, 40], matrix=["gaussian", "rademacher"])
+    drawn = [
+        grid.instance(trial, rate=cell.m / cell.n, noise_var=cell.noise_var, setting=setting.label)
+        for trial in range(2)
+        for setting in grid.settings
+        for cell in setting.cells
+    ]
+    assert_array_equal(drawn[3].problem.A[:200], drawn[0].problem.A)
+    noises = [(each.problem.y - each.problem.A @ each.x)[:200] for each in drawn]
+    for vectors in ([each.x for each in drawn], noises):
+        assert np.abs(np.corrcoef(vectors) - np.eye(16)).max() < 0.35
+
+
+def test_problems_drawn_together_are_those_drawn_alone():
     grid = experiment("gamp", gamma_db=[20, 40])
-    tall, short = (
-        grid.instance(1, rate=0.7, noise_var=1e-2),
-        grid.instance(1, rate=0.5, noise_var=1e-4),
-    )
-    assert_array_equal(tall.x, short.x)
-    assert_array_equal(tall.problem.A[:50], short.problem.A)
-    noises = [each.problem.y - each.problem.A @ each.x for each in (tall, short)]
-    assert_allclose(noises[0][:50], 10 * noises[1], atol=1e-12)
+    (setting,) = grid.settings
+    together = Trial(setting.model, setting.cells[-1], 1).problems(setting.cells)
+    for cell, problem in zip(setting.cells, together, strict=True):
+        alone = grid.instance(1, rate=cell.m / cell.n, noise_var=cell.noise_var)
+        assert_array_equal(problem.y, alone.problem.y)
 
 
 def test_an_instance_depends_on_its_seed_and_trial_alone():
@@ -114,8 +126,11 @@ def test_a_file_typed_loosely_means_the_same(write):
         ("= 30", "= nan", "gamma_db"),
         ("= 30", "= { start = 10, stop = 0, step = 5 }", "do not lead"),
         ("= 30", "= { start = 0, stop = 10, step = 1e-12 }", "within"),
-        ("trials = 2", "trials = 1e12", "at most"),
+        ("trials = 2", "trials = 10_000_000", "at most 5,000,000"),
+        ('"gamp"', f'{{ name = "lasso", penalty = {[1] * 1001} }}', "at most 1,000 algo"),
+        ("n = 100", "n = " + "[" * 3000 + "]" * 3000, "too deeply"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_mistake_is_named_and_nothing_is_written(cli, write, tmp_path, old, new, cause):
     path = write("bad.toml", (SMALL_TOML + 'algorithms = ["gamp"]').replace(old, new))

@@ -140,7 +140,7 @@ def test_a_batch_that_fails_is_solved_cell_by_cell():
         return run(experiment("picky", n=2100, rate=1, trials=1, gamma_db=levels))
 
     batched, mixed = run_picky(30), run_picky(9)
-    assert batched["iterations"].value_counts().to_dict() == {12: 12, 1: 4}
+    assert batched["iterations"].value_counts().to_dict() == {15: 15, 1: 1}
     assert (batched["seconds"].notna() == (batched["iterations"] == 1)).all()
     assert mixed.loc[mixed["status"] != "ok", "gamma_db"].tolist() == [20]
 

@@ -11,14 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numba.core.codegen import get_host_cpu_features
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import linalg
 from support import draw
 
 import csbench as cs
 from csbench.algorithms.products import products_of, stored
 from csbench.kernels import elimination, whiten
-from csbench.kernels.dense import reproducible_product
 from csbench.kernels.elementary import exp
 from csbench.kernels.soft_threshold import soft_threshold_risk
 
@@ -98,13 +97,6 @@ def test_results_do_not_depend_on_the_number_of_threads():
     finally:
         numba.set_num_threads(threads)
     assert_allclose(*answers, rtol=0, atol=1e-6)
-
-
-def test_reproducible_product_sums_in_order():
-    rng = np.random.default_rng(0)
-    A, columns, values = rng.standard_normal((5, 300)), np.arange(0, 300, 2), rng.random(150)
-    in_order = np.cumsum(A[:, columns] * values, axis=1)[:, -1]
-    assert_array_equal(reproducible_product(A, columns, values), in_order)
 
 
 @given(st.integers(2, 70), st.data())

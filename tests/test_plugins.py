@@ -1,10 +1,8 @@
 """The ways to bring an algorithm, and what an edit to it reruns."""
 
 import functools
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +10,6 @@ from support import SMALL_TOML, experiment, run, stored_rows
 
 import csbench as cs
 from csbench.runner.identity.fingerprint import Fingerprint
-from csbench.runner.workers.inspection import solvers_of
 
 REPORTS = (
     "import csbench as cs\n{}\ndef solve(problem):\n    return cs.Estimate([0] * problem.n, {})\n"
@@ -116,26 +113,13 @@ def test_an_edit_during_a_run_does_not_leak_into_it(write, tmp_path):
     assert reported(results)["solve"] == [1]
 
 
-def test_editing_a_built_in_changes_its_key_alone(tmp_path):
-    shutil.copytree(
-        Path(cs.__file__).parent, tmp_path / "csbench", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    code = """if True:
-        import csbench as cs, csbench.runner.workers.inspection as s
-        print(*(solver.key for solver in s.solvers_of(cs.Experiment.load("regions"))))
-    """
-    with (tmp_path / "csbench/kernels/gamp.py").open("a") as file:
-        file.write("_PATIENCE = 11\n")
-    edited = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
-    original = [solver.key for solver in solvers_of(cs.Experiment.load("regions"))]
-    assert [a == b for a, b in zip(original, edited, strict=True)] == [False, True, True]
-
-
 def test_randomness_is_reproducible_and_differs_between_solves():
     def noisy(problem, *, rng):
         import random
 
-        legacy = np.random.rand()  # noqa: NPY002
+        import numba
+
+        legacy = np.random.rand() + numba.njit(lambda: random.random())()  # noqa: NPY002
         return np.full(problem.n, rng.random() + legacy + random.random())
 
     first, second = (run(experiment(noisy), workers=workers)["mse"].tolist() for workers in (1, 2))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from support import DATA, SMALL_TOML, SPARSE, experiment, run, stored_rows
+from support import SMALL_TOML, SPARSE, experiment, run, stored_rows
 
 import csbench as cs
 
@@ -93,7 +93,7 @@ def test_results_survive_a_trip_through_csv(tmp_path):
     assert again.figures and again.headline == cs.Report(results).headline
 
 
-def test_a_format_1_run_merges_with_one_of_more_settings(tmp_path):
-    more = experiment({"name": "lmmse", "label": "new"}, matrix=["gaussian", "dct"])
-    old, new = DATA / "run-format-1", run(more, tmp_path)
-    assert len(cs.load(old, tmp_path)) == len(cs.load(old)) + len(new)
+def test_a_run_merges_with_one_of_more_settings(tmp_path):
+    first = run(experiment("genie"), tmp_path / "first")
+    more = run(experiment("lmmse", matrix=["gaussian", "dct"], rate=0.3), tmp_path / "more")
+    assert len(cs.load(tmp_path / "first", tmp_path / "more")) == len(first) + len(more)

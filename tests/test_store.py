@@ -2,6 +2,7 @@
 
 import errno
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ from pandas.testing import assert_frame_equal
 from support import DATA, SMALL_TOML, experiment, run, stored_rows, wait_for
 
 import csbench as cs
+from csbench.runner import provenance
 from csbench.runner.rows import FORMAT
 
 SOLVE = ["algorithm", "n", "m", "noise_var", "trial"]
@@ -64,21 +66,19 @@ def test_another_seed_or_parameter_is_never_mixed_in(tmp_path):
     assert cs.load(tmp_path)["mse"].equals(errors[-1])
 
 
-def test_failures_stay_until_the_timeout_grows_or_they_are_retried(tmp_path):
+def test_failures_stay_until_the_timeout_grows_or_they_are_retried(tmp_path, capsys):
     def solve(problem):
         time.sleep(0.5)
-        (tmp_path / "licence").read_text()
-        return np.zeros(problem.n)
+        raise RuntimeError("not today")
 
     def status(timeout, **options):
-        return run(experiment(solve, rate=0.5, trials=1, timeout=timeout), tmp_path, **options)[
-            "status"
-        ].item()
+        once = experiment(solve, rate=0.5, trials=1, timeout=timeout)
+        return run(once, tmp_path, **options)["status"].item(), stored_rows(tmp_path)
 
-    assert [status(0.1), status(9)] == ["timeout", "error"]
-    (tmp_path / "licence").touch()
-    assert [status(9), status(9, retry_failed=True), status(0.1)] == ["error", "ok", "timeout"]
-    assert stored_rows(tmp_path) == 4
+    assert [status(0.1), status(9)] == [("timeout", 1), ("error", 2)]
+    assert status(9, progress=True) == ("error", 2)
+    assert "--retry-failed" in capsys.readouterr().err
+    assert status(9, retry_failed=True) == ("error", 3)
 
 
 def test_twenty_kills_lose_and_double_nothing(command, tmp_path):
@@ -151,17 +151,55 @@ def test_a_stored_run_of_each_format_opens_whole(version):
     assert {"cpu", "blas", "versions", "threads_per_worker"} <= set(results.attrs["machine"])
 
 
-def test_instances_are_still_drawn_as_the_stored_run_drew_them():
-    stored = cs.load(DATA / "run-format-1").query("algorithm == 'genie'").reset_index(drop=True)
-    assert_frame_equal(
-        run(experiment("genie"))[["instances", "mse"]], stored[["instances", "mse"]], rtol=1e-9
-    )
-
-
 def test_every_matrix_and_channel_is_still_drawn_as_it_was():
-    stored = cs.load(folder := DATA / "run-format-2").query("algorithm == 'genie'")
+    stored = cs.load(folder := DATA / f"run-format-{FORMAT}").query("algorithm == 'genie'")
     fresh = run(replace(cs.Experiment.load(folder / "experiment.toml"), algorithms="genie"))
     # The lazy matrix follows the products that are asked of it, so only its key is held.
     for table in (fresh, stored := stored.reset_index(drop=True)):
         table["mse"] = table["mse"].where(table["matrix"] != "gaussian-lazy")
     assert_frame_equal(fresh[["instances", "mse"]], stored[["instances", "mse"]], rtol=1e-6)
+
+
+def test_an_older_run_is_resumed_on_new_instances_and_still_opens(tmp_path, capsys):
+    shutil.copytree(DATA / "run-format-1", out := tmp_path / "out")
+    assert len(run(experiment("genie"), out, progress=True)) == 4
+    assert "genie again, because an older csbench drew other" in capsys.readouterr().err
+    assert_frame_equal(cs.load(out, start=0), cs.load(DATA / "run-format-1"))
+
+
+def test_stray_files_and_a_damaged_header_cost_nothing_else(tmp_path, write):
+    whole = run(experiment("lmmse"), tmp_path)
+    for name in ("2024-notes.jsonl", "1a-b.jsonl", "000001-abc (conflicted copy).jsonl"):
+        write(f"rows/{name}", "notes\n")
+    assert_frame_equal(cs.load(tmp_path), whole)
+    for header in ("\0\0", "[1]", '{"format": 1}', '{"format": 1, "model": 2}', '{"format": 3}'):
+        write("rows/000002-0000aaaa.jsonl", header + "\n")
+        with pytest.warns(UserWarning, match="first line"):
+            assert_frame_equal(run(experiment("lmmse"), tmp_path), whole)
+
+
+def test_the_largest_count_of_iterations_is_kept(tmp_path):
+    run(experiment(lambda problem: cs.Estimate(np.zeros(problem.n), sys.maxsize)), tmp_path)
+    assert set(cs.load(tmp_path)["iterations"]) == {sys.maxsize}
+
+
+def test_rows_keep_their_machine_when_another_resumes_them(tmp_path, monkeypatch):
+    first = run(experiment("lmmse"), tmp_path)
+    other = provenance.machine() | {"cpu": "another"}
+    monkeypatch.setattr(provenance, "machine", lambda: other)
+    assert run(experiment("lmmse"), tmp_path).attrs["machine"] == first.attrs["machine"]
+    grown = run(experiment("lmmse", trials=3), tmp_path)
+    assert grown["machine"].str.startswith("another").equals(grown["trial"] == 2)
+    assert any("unlike machines" in note for note in cs.Report(grown).notes)
+
+
+def test_one_experiment_never_hides_anothers_results(cli, write, tmp_path):
+    for folder, names in {"a": '"lmmse"', "b": '"genie"', "c": '"lmmse", "genie"'}.items():
+        write(f"{folder}/experiment.toml", SMALL_TOML + f"algorithms = [{names}]")
+    for folder in "abab":
+        assert cli("run", f"{folder}/experiment.toml", "--no-report")[0] == 0
+    found = {path.name: set(cs.load(path)["algorithm"]) for path in tmp_path.glob("runs/*")}
+    assert found == {"experiment": {"lmmse"}, "b-experiment": {"genie"}}
+    status, _, errors = cli("run", "b/experiment.toml", "--out", "runs/experiment")
+    assert status == 2 and "would hide" in errors
+    assert cli("run", "c/experiment.toml", "--out", "runs/experiment", "--no-report")[0] == 0

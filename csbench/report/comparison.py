@@ -12,6 +12,7 @@ from csbench.errors import InputError, non_negative, real_number
 from csbench.kernels.arrays import Array
 from csbench.report.scores import CELL, CONFIDENCE, EXACT, checked_results
 from csbench.report.words import region_name
+from csbench.runner.provenance import hardware
 from csbench.runner.results import instances_differ, load
 from csbench.runner.rows import FAILURES
 
@@ -80,7 +81,7 @@ def compare(
         cause = instances_differ(*([s["model"] for s in _settings(r)] for r in (before, after)))
         raise InputError(f"The two runs are on different instances: {cause}.")
 
-    before, after = (run if "machine" in run else run.assign(machine="") for run in (before, after))
+    before, after = _with_machines(before), _with_machines(after)
     before = before[before["status"] != "skipped"]
     attempted = after.loc[
         after["status"] != "skipped", [*_SOLVE, "status", "mse", "machine", *_COSTS.values()]
@@ -108,6 +109,13 @@ def compare(
     if len(attempted) > paired:
         notes.append(f"{len(attempted) - paired:,} solves are in the new run only.")
     return Comparison(changes, paired, time_gates, notes)
+
+
+def _with_machines(results: pd.DataFrame) -> pd.DataFrame:
+    """A table made by hand may name one machine for all of its rows."""
+    if "machine" in results:
+        return results
+    return results.assign(machine=hardware(results.attrs.get("machine", {})))
 
 
 def _settings(results: pd.DataFrame) -> list[dict]:

@@ -1,31 +1,24 @@
 """What the scores say, in sentences. The terminal, the page and the Markdown all use these."""
 
+import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from csbench.report import setting_words
-from csbench.report.scores import EXACT
+from csbench.report.scores import EXACT, bare
 from csbench.runner.rows import FAILURES, Machine
+from csbench.text import listed
 from csbench.theory.replica import NO_REGION
 
 REFERENCES = {"mmse": "the replica MMSE", "genie": "the genie", "guess": "guessing"}
 _NO_ROOM_DB = 0.5
 _SKEWED_DB = 3
-_MOST_NAMES = 3
 _MOST_KINDS = 3  # of failure, for each algorithm
-
-
-def _listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:
-    names = (
-        list(names)
-        if len(names) <= most
-        else [*names[: most - 1], f"{len(names) - most + 1} others"]
-    )
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _solves(count: int) -> str:
@@ -54,8 +47,8 @@ def _by_setting(boards: dict[str, pd.DataFrame], alone: bool) -> Iterator[str]:
             places[tuple(sorted(top["algorithm"]))].append(f"{setting} ({gap})")
     for names, settings in places.items():
         verb = "leads" if len(names) == 1 else "share the lead"
-        lead = "By setting:" if alone else f"{_listed(names)} {verb} with"
-        yield f"{lead} {_listed(settings, most=6)}."
+        lead = "By setting:" if alone else f"{listed(names)} {verb} with"
+        yield f"{lead} {listed(settings, most=6)}."
 
 
 def headline(
@@ -71,14 +64,14 @@ def headline(
     distance = (
         f"{abs(gap):.1f} dB {'below' if gap < 0 else 'above'}" if abs(gap) >= 0.05 else "level with"
     )
-    sentences = [f"{_listed(names)} {verb} {distance} {reference} on average."]
+    sentences = [f"{listed(names)} {verb} {distance} {reference} on average."]
     if by_setting:  # a region's mean over unlike matrices would say little
         return " ".join([*sentences, *_by_setting(by_setting, alone)])
 
     best = {region: top for region, own in by_region.items() if len(top := _winners(own))}
     solved = [str(region) for region, top in best.items() if top["gap_db"].iloc[0] < _NO_ROOM_DB]
     if solved:
-        regions = f"Region{'s' * (len(solved) > 1)} {_listed(solved, most=5)}"
+        regions = f"Region{'s' * (len(solved) > 1)} {listed(solved, most=5)}"
         sentences.append(f"Less than {_NO_ROOM_DB} dB is left to gain in {regions}.")
     for region, top in best.items():
         leaders, room = top["algorithm"].tolist(), top["gap_db"].iloc[0]
@@ -88,7 +81,7 @@ def headline(
                 f"In Region {region} the best, {leaders[0]}, leaves {room:.1f} dB{typical}."
             )
         elif not set(names) & set(leaders):
-            sentences.append(f"Region {region} goes to {_listed(leaders)}.")
+            sentences.append(f"Region {region} goes to {listed(leaders)}.")
     return " ".join(sentences)
 
 
@@ -108,6 +101,7 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
         yield "A gap can be negative: the bound is for large N, and trials scatter."
     if (results["mmse"] < EXACT * results["guess_mse"]).any():
         yield "Where the bound is zero or nearly, an error 140 dB below guessing counts as exact."
+    reasons = _reasons_for_skipping(results)
     for row in board.itertuples():
         name = row.algorithm
         if row.told == "support":
@@ -115,14 +109,21 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
         elif pd.isna(row.rank) and not row.skipped:
             yield f"{name} has not reached every cell, so it has no rank."
         if row.skipped:
-            skipped = results[(results["algorithm"] == name) & (results["status"] == "skipped")]
-            reason = skipped["message"].iloc[0] if "message" in skipped else ""
+            reason = reasons.get(name, "")
             scope = f", so its gap covers {row.cells} of the cells" if row.cells else ""
             yield f"{name} skipped {_solves(row.skipped)}{scope}. {reason}".strip()
         if row.not_converged:
             yield f"{name} did not converge in {_solves(row.not_converged)}, scored as it stopped."
         if row.failures:
             yield f"{name} failed in {_solves(row.failures)}, scored as if it had guessed."
+
+
+def _reasons_for_skipping(results: pd.DataFrame) -> dict[str, str]:
+    """The first that each algorithm gave."""
+    if "message" not in results:
+        return {}
+    skipped = bare(results).loc[results["status"] == "skipped", ["algorithm", "message"]]
+    return skipped.drop_duplicates("algorithm").set_index("algorithm")["message"].to_dict()
 
 
 @dataclass(frozen=True)
@@ -134,17 +135,20 @@ class Failure:
 
 def failures(results: pd.DataFrame) -> Iterator[Failure]:
     """Each algorithm's commonest kinds of failure, with an example of each."""
-    failed = results[results["status"].isin(FAILURES)]
-    failed = failed.assign(**{name: "" for name in ("message", "log") if name not in failed})
-    for label, own in failed.groupby("algorithm", sort=False):
-        # Messages that differ only in their numbers are one kind.
-        kinds = own.groupby(
-            [own["status"], own["message"].str.replace(r"\w*\d[\w.]*", "", regex=True)]
-        )
-        for _, kind in sorted(kinds, key=lambda item: -len(item[1]))[:_MOST_KINDS]:
-            first = kind.iloc[0]
-            heading = f"{label}: {first['status']} in {_solves(len(kind))}. {first['message']}"
-            yield Failure(heading, first["log"].strip(), _how_to_repeat(results, first))
+    rows = bare(results)
+    positions = np.flatnonzero(rows["status"].isin(FAILURES))
+    failed = rows.filter(["algorithm", "status", "message"]).iloc[positions]
+    messages = failed.get("message", pd.Series("", failed.index)).fillna("")
+    # Messages that differ only in their numbers are one kind.
+    kind_of = {text: re.sub(r"\w*\d[\w.]*", "", text) for text in messages.unique()}
+    failed = failed.assign(kind=messages.map(kind_of).to_numpy(), position=positions)
+    counts = failed.groupby(["algorithm", "status", "kind"])["position"].agg(["size", "first"])
+    for label in failed["algorithm"].unique():
+        kinds = counts.loc[label].sort_values("size", ascending=False, kind="stable")
+        for size, position in kinds.head(_MOST_KINDS).itertuples(index=False):
+            first = rows.iloc[position]
+            heading = f"{label}: {first['status']} in {_solves(size)}. {first.get('message', '')}"
+            yield Failure(heading, first.get("log", "").strip(), _how_to_repeat(results, first))
         if len(kinds) > _MOST_KINDS:
             yield Failure(
                 f"{label}: {len(kinds) - _MOST_KINDS} more kinds",

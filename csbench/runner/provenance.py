@@ -41,7 +41,7 @@ def machine() -> Machine:
 def hardware(machine: Machine) -> str:
     """What decides a machine's speed. Times compare only between those for which it is the same."""
     kinds = {
-        "; ".join([each.get("cpu", ""), each.get("system", ""), *each.get("blas", [])])
+        "; ".join(filter(None, [each.get("cpu"), each.get("system"), *each.get("blas", [])]))
         for each in machine.get("cluster") or [machine]  # format 2 lists a cluster's workers
     }
     return " or ".join(sorted(kinds))

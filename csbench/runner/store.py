@@ -21,7 +21,7 @@ from csbench.errors import InputError
 from csbench.runner.outcomes import Outcomes
 from csbench.runner.rows import FORMAT, Header, Input, InputKind, Machine, Row, upgraded
 
-_FILE_NAME = re.compile(r"[0-9]{6,}-[0-9a-f]{8}\.jsonl")
+_FILE_NAME = re.compile(r"[0-9]{6,}-[0-9a-z]+\.jsonl")
 _SYNC_SECONDS = 2.0
 _CHUNK_BYTES = 1 << 22
 _DAMAGED = Input(InputKind.UNKNOWABLE, "the record of what it read is damaged", "")

@@ -29,7 +29,7 @@ _RESERVED = ("name", "label", "needs", "estimates")
 # What any plug-in can call without importing it: its problem and the prior.
 _GIVEN_MODULES = ("csbench.model.problem", "csbench.model.block_priors")
 
-Inspector = Callable[[Code, list[dict[str, Any]], Path], Plugin]
+Inspector = Callable[[Code, list[dict[str, Any]]], Plugin]
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _brief(value: Any) -> str:
 def resolve(experiment: Experiment, inspect: Inspector) -> list[Solver]:
     """Every solver of an experiment, with the genie added if there is no bound to score against.
 
-    `inspect` imports a plug-in in another process, where a crash or a hang costs nothing.
+    `inspect` imports a plug-in in another process.
     """
     items = experiment.algorithms
     items = list(items) if isinstance(items, list | tuple) else [items]
@@ -180,7 +180,7 @@ class _Resolver:
         raise unknown("algorithm", target, registry.names())
 
     def _of_module(self, name: str, code: Code, place: str, entry: _Entry) -> _Found:
-        plugin = self.inspect(code, entry.parameter_sets, self.folder)
+        plugin = self.inspect(code, entry.parameter_sets)
         identity = {
             "its function": str(Fingerprint(place, code.attribute)),
             "csbench": csbench_digest(*_GIVEN_MODULES),

@@ -24,7 +24,10 @@ _WITHOUT_EFFECT = frozenset(
         "csbench.algorithms.blas_threads",
         "csbench.algorithms.registry",
         "csbench.errors",
+        "csbench.finite",
+        "csbench.kernels.cache",
         "csbench.kernels.jit",
+        "csbench.kernels.threads",
         "csbench.machine",
         "csbench.model.checks",
     }

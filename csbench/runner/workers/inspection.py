@@ -1,7 +1,6 @@
-"""Importing a plug-in for the first time, in a process of its own."""
+"""Importing plug-ins for the first time, where a crash or a hang costs nothing."""
 
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from csbench.errors import InputError
@@ -15,13 +14,23 @@ _IMPORT_SECONDS = 120
 
 
 def solvers_of(experiment: Experiment) -> list[Solver]:
-    return resolve(experiment, _inspect)
+    with closing(Worker(experiment.folder)) as worker:
+        return resolve(experiment, _Inspector(worker))
 
 
-def _inspect(code: Code, parameter_sets: list[dict[str, Any]], folder: Path) -> Plugin:
-    with closing(Worker(folder)) as worker:
+class _Inspector:
+    """Only the functions of one module share a process."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._module: object = None
+
+    def __call__(self, code: Code, parameter_sets: list[dict[str, Any]]) -> Plugin:
+        if self._module != (module := (code.module, code.sources)):
+            self._module = module
+            self._worker.close()
         try:
-            return worker.call(inspect_plugin, code, parameter_sets, timeout=_IMPORT_SECONDS)
+            return self._worker.call(inspect_plugin, code, parameter_sets, timeout=_IMPORT_SECONDS)
         except WorkerLost as lost:
             target = f"{code.module}:{code.attribute}"
             raise InputError(f"Cannot import {target}: {lost}\n{lost.log}".strip()) from None

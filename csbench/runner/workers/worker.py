@@ -103,10 +103,6 @@ class Worker:
         return process
 
     @property
-    def is_running(self) -> bool:
-        return self._process is not None
-
-    @property
     def output(self) -> str:
         """The end of what the process printed during the last call."""
         return self._output.decode(errors="replace").strip()
