@@ -72,7 +72,8 @@ def grid() -> Iterator[Line]:
     (setting,) = cs.Experiment.load("regions").settings
     trial = Trial(setting.model, setting.cells[-1], 0)
     A = trial.A.astype(np.float32)
-    problems = [replace(trial.problem(cell), A=A[: cell.m]) for cell in setting.cells]
+    problems = [replace(each, A=A[: each.m]) for each in trial.problems(setting.cells)]
+    signals = [trial.truth(cell).x for cell in setting.cells]
     # Undamped, the baseline never settles in a few cells, so it stops when csbench did.
     limits = [estimate.iterations + 1 for estimate in find("gamp").solve(problems, {})]
     seconds, answers = race(
@@ -86,7 +87,12 @@ def grid() -> Iterator[Line]:
         rounds=3,
     )
     pairs = list(zip(*answers.values(), strict=True))
-    apart = np.mean([decibels(ours.x, trial.x) - decibels(x, trial.x) for ours, (x, _) in pairs])
+    apart = np.mean(
+        [
+            decibels(ours.x, x) - decibels(theirs, x)
+            for (ours, (theirs, _)), x in zip(pairs, signals, strict=True)
+        ]
+    )
     iterations = np.sum([(ours.iterations, count) for ours, (_, count) in pairs], axis=0)
     accuracy = "{:+.3f} dB on average, {:,} and {:,} iterations".format(apart, *iterations)
     job = "GAMP, a trial of the 117-cell grid"
@@ -271,7 +277,7 @@ def harness() -> Iterator[Line]:
 
     seconds, answers = race({"csbench": run}, rounds=3)
     each = seconds["csbench"] / answers["csbench"]
-    yield Line("Harness, per solve", each, "a budget of", 2e-3, 1, "10,000 solves that do nothing")
+    yield Line("Harness, per solve", each, "a budget of", 1e-3, 1, "10,000 solves that do nothing")
 
 
 def store() -> Iterator[Line]:
@@ -283,9 +289,9 @@ def store() -> Iterator[Line]:
         experiment = cs.Experiment(**grid, trials=trials, algorithms="lmmse")
         with tempfile.TemporaryDirectory() as folder:
             cs.run(experiment, folder, trials=1, progress=False)
-            (header,) = Store(folder).headers().values()
-            rows = Store(folder).rows(header).values()
-            with closing(Store(folder).start(header)) as appender:
+            (start,) = Store(folder).starts()
+            ((rows, _),) = start.rows()
+            with closing(Store(folder).begin(start.header)) as appender:
                 for trial in range(1, trials):
                     appender.append([structs.replace(row, trial=trial) for row in rows])
             resume = partial(cs.run, experiment, folder, progress=False)

@@ -106,6 +106,7 @@ class Watch:
         if self._changed is None:
             return None
         if not self._writes_files:
+            self._note(InputKind.UNKNOWABLE, f"{portable(self._changed)} changed as it ran")
             return f"It read {self._changed}, which changed during the run. Run it again."
         self._note(InputKind.UNKNOWABLE, f"it keeps state in {portable(self._changed)}")
         if signal_recurs:

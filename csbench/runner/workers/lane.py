@@ -32,16 +32,21 @@ class _Budget:
 
     scored: float = 0.0
     spent: float = 0.0
-    last_warm_up: float = 0.0
+    last_cost: float = 0.0
+    warm_up: float = 0.0
+    """The time of a warm-up that no scored solve has followed yet."""
 
     @property
     def allows_more(self) -> bool:
-        return self.spent + self.last_warm_up <= _FREE_SECONDS + _FREE_SHARE * self.scored
+        return self.spent + self.last_cost <= _FREE_SECONDS + _FREE_SHARE * self.scored
+
+    def spend(self, seconds: float) -> None:
+        self.spent, self.last_cost = self.spent + seconds, seconds
 
     def add_scored(self, seconds: float) -> None:
-        # Whatever more the warm-up took was compiling, which this solve was spared.
-        self.spent += min(self.last_warm_up, seconds)
-        self.scored, self.last_warm_up = self.scored + seconds, 0.0
+        if self.warm_up:  # whatever more it took was compiling, which this solve was spared
+            self.spend(min(self.warm_up, seconds))
+        self.scored, self.warm_up = self.scored + seconds, 0.0
 
 
 class Lane:
@@ -124,7 +129,7 @@ class Lane:
         self._warm_up(solver, trial, cell)
         (row,) = self._process.solve(solver, trial, [cell])
         row.untimed = row.untimed or not self._is_warm(solver, trial, cell)
-        budget.spent += row.seconds or 0
+        budget.spend(row.seconds or 0)
         self._process.renew()
         return row
 
@@ -142,10 +147,10 @@ class Lane:
         started = time.monotonic()
         (row,) = self._process.solve(solver, stand_in, [cell], may_retry=False)
         if solver.key in self._process.memory.solvers:
-            budget.last_warm_up = row.seconds or 0
+            budget.warm_up = row.seconds or 0
             self._process.memory.warm.add(_warmth(solver, trial.model, cell))
         else:  # it cost the process
-            budget.spent += time.monotonic() - started + _FREE_SECONDS
+            budget.spend(time.monotonic() - started + _FREE_SECONDS)
 
     def _solve_all(
         self, solver: Solver, trial: TrialSpec, cells: Sequence[Cell], singly: Sequence[Cell]
@@ -183,7 +188,7 @@ class Lane:
 def _warmth(solver: Solver, model: Model, cell: Cell) -> object:
     """Solves that agree in this warm each other up. Only a plug-in may compile for each shape."""
     if solver.is_trusted:
-        return solver.code.attribute, model.key
+        return solver.code.attribute, *map(type, (model.prior, model.matrix, model.channel))
     return model.key, cell.n, cell.m
 
 
