@@ -153,7 +153,9 @@ def test_a_run_says_what_it_reuses_and_why_it_reruns_the_rest(cli, write, tmp_pa
     listed = 'algorithms = ["mine.py:solve", {{ name = "lasso", penalty = {} }}]'
 
     def said(penalty, *options):
-        return cli("run", write("e.toml", SMALL_TOML + listed.format(penalty)), "--no-report", *options)[2]
+        return cli(
+            "run", write("e.toml", SMALL_TOML + listed.format(penalty)), "--no-report", *options
+        )[2]
 
     assert "FileNotFoundError" in said([1])
     write("w.txt", "1")

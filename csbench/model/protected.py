@@ -5,10 +5,16 @@ import math
 import mmap
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
 from csbench.kernels.arrays import Array
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def protected_array(
@@ -22,6 +28,6 @@ def protected_array(
     fill(np.frombuffer(memory, dtype).reshape(shape))
     array: Array = np.frombuffer(memoryview(memory).toreadonly(), dtype).reshape(shape)
     start, size = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
-    if ctypes.CDLL(None, use_errno=True).mprotect(start, size, mmap.PROT_READ):
+    if _c_library().mprotect(start, size, mmap.PROT_READ):
         raise OSError(ctypes.get_errno(), "Cannot make the matrix read-only")
     return array
