@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -81,6 +83,25 @@ def test_nor_can_it_keep_one_on_disk(tmp_path):
     results = run(given).query("algorithm == 'solve'")
     assert results["status"].tolist() == ["ok", "invalid", "invalid"]
     assert "another solve wrote" in results["message"].iloc[-1]
+
+
+def caching_on_disk(problem, *, step=1):
+    file = Path("cache.json")
+    kept = json.loads(file.read_text()) if file.exists() else []
+    if problem.A[0, 0] not in kept:
+        time.sleep(0.2)
+        file.write_text(json.dumps([*kept, problem.A[0, 0]]))
+    return np.zeros(problem.n)
+
+
+def test_a_cache_on_disk_neither_hides_work_nor_reaches_another_solver(tmp_path):
+    once = experiment(caching_on_disk, rate=0.5, folder=tmp_path)
+    for _ in range(2):
+        results = run(once)
+        assert set(results["status"]) == {"ok"} and not (results["seconds"] < 0.15).any()
+    swept = run(experiment({"name": caching_on_disk, "step": [1, 2]}, rate=0.5, folder=tmp_path))
+    assert swept["status"].tolist() == ["ok", "ok", "invalid", "invalid"]
+    assert "point of its sweep" in swept["message"].iloc[-1]
 
 
 def test_the_points_of_a_sweep_share_no_state():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from support import SMALL_TOML, experiment, run, stored_rows
 
@@ -61,6 +62,12 @@ def installed(folder, value):
     text("site/both-1.dist-info/RECORD", record)(folder, value)
 
 
+def repointed(folder, value):
+    text(f"version{value}/w")(folder, value)
+    (folder / "latest").unlink(missing_ok=True)
+    (folder / "latest").symlink_to(f"version{value}")
+
+
 def second_time_only(change):
     return lambda folder, value: value == 2 and change(folder, value)
 
@@ -101,6 +108,20 @@ WAYS = {
     ),
     "listing": ("", "len(glob.glob(f'{HERE}/layers/*'))", one_more_file),
     "package": ("sys.path.append(f'{HERE}/site')\nfrom outer_package import V", "V", installed),
+    "linked_folder": ("", "((HERE / 'latest').resolve() / 'w').read_text()", repointed),
+    "folder_test": ("", "1 + (HERE / 'more').is_dir()", second_time_only(text("more/w"))),
+    "trained_once": (
+        "def weights(path):\n"
+        "    if not path.exists(): path.write_text('1')\n"
+        "    return path.read_text()",
+        "weights(HERE / 'w')",
+        second_time_only(text("w")),
+    ),
+    "native_format": (
+        "libc = ctypes.CDLL(None); byte = ctypes.create_string_buffer(1)",
+        "libc.read(libc.open(f'{HERE}/nets/w{1}.onnx'.encode(), 0), byte, 1) and byte.value",
+        text("nets/w1.onnx"),
+    ),
     "variable": ("", "os.getenv('MY_STEP')", lambda *_: None),
     "script": (
         "",
@@ -138,7 +159,8 @@ def three_runs(tmp_path_factory):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_change_is_noticed_and_nothing_else_is(three_runs, way):
     assert [values[way] for values, _ in three_runs] == [1, 1, 2]
-    assert (way in three_runs[1][1]) == (way == "script")
+    # What a script reads cannot be seen, and C could have read the unrelated variable.
+    assert (way in three_runs[1][1]) == (way in ("script", "library"))
 
 
 def one_solve(algorithm, folder, **options):
@@ -195,6 +217,21 @@ def test_copies_of_one_file_keep_their_own_weights_and_are_never_pooled(write, t
     assert one_solve(both, tmp_path) == [1, 2]
 
 
+def test_a_crash_is_tried_again_once_its_file_is_mended(write, tmp_path):
+    write("mine.py", PLUGIN.format("", "os.path.getsize(f'w{1}') or os._exit(1)"))
+    write("w1", "")
+    assert pd.isna(one_solve("mine.py:solve", tmp_path)[0])
+    write("w1", "x")
+    assert one_solve("mine.py:solve", tmp_path) == [1]
+
+
+def test_another_checkout_on_the_path_is_noticed(write, tmp_path, monkeypatch):
+    write("mine.py", PLUGIN.format("", "importlib.import_module('ne' + 'ts').V"))
+    for value in (1, 2):
+        monkeypatch.syspath_prepend(write(f"{value}/nets.py", f"V = {value}").parent)
+        assert one_solve("mine.py:solve", tmp_path) == [value]
+
+
 def test_a_log_that_a_solver_writes_is_not_an_input(write, tmp_path):
     write("mine.py", PLUGIN.format("", "open('calls.log', 'a').write('x')"))
     write("calls.log", "")
@@ -211,7 +248,8 @@ def test_values_set_in_this_process_reach_the_solve(write, tmp_path, monkeypatch
         LOCK, UNSET, STEP = threading.Lock(), object(), 0
         class Settings:
             step = 0
-        def helper(): return tweaks.STEP + Settings.step
+            def more(self): return 0
+        def helper(): return getattr(tweaks, "STEP") + Settings.step + Settings().more()
         def solve(problem, *, option=UNSET):
             with LOCK:
                 assert option is UNSET
@@ -225,7 +263,8 @@ def test_values_set_in_this_process_reach_the_solve(write, tmp_path, monkeypatch
 
     assert one_solve(tweaked.solve, tmp_path) == [0]
     tweaked.STEP, tweaked.tweaks.STEP, tweaked.Settings.step, tweaked.solve.step = 1, 2, 4, 8
-    assert one_solve(tweaked.solve, tmp_path) == one_solve(tweaked.solve, tmp_path) == [15]
+    tweaked.Settings.more = lambda self: 16
+    assert one_solve(tweaked.solve, tmp_path) == one_solve(tweaked.solve, tmp_path) == [31]
     assert stored_rows(tmp_path / "out") == 2
     write("tweaks.py", "STEP = 100")
     with pytest.raises(cs.InputError, match="Reload"):
@@ -246,8 +285,7 @@ def test_values_set_in_this_process_reach_the_solve(write, tmp_path, monkeypatch
 )
 def test_an_edit_during_a_run_is_never_mixed_in(write, tmp_path, at_import, value, edited):
     def edit(problem):
-        with Path(edited).open("a") as file:
-            file.write("\n")
+        subprocess.run(f"echo >> {edited}", shell=True, check=True)  # as an editor would
         return np.zeros(problem.n)
 
     write("w.py", "1")

@@ -91,7 +91,7 @@ class Model:
     purpose: str = "scoring"
     """Models with different purposes share no draw."""
 
-    def for_warming_up(self) -> "Model":
+    def for_warming_up(self, run: str) -> "Model":
         """Problems of the same shapes that have nothing in common with these, given data or not."""
         return replace(
             self,
@@ -99,7 +99,7 @@ class Model:
             matrix=GaussianMatrix() if isinstance(self.matrix, Stack) else self.matrix,
             signals=None,
             measurements=None,
-            purpose="warming up",
+            purpose=f"warming up {run}",
         )
 
     @property

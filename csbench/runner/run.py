@@ -76,6 +76,7 @@ def run(
             models = {setting.model.key: setting.model for setting in experiment.settings}
             by_key = {solver.key: solver for solver in solvers}
             job = Job(models, by_key, experiment.timeout, experiment.folder)
+            stack.callback(job.remove_scratch)
             schedule = Schedule(experiment.settings, job, outcomes, workers)
             memory_gb = experiment.memory_gb
             if client is None:

@@ -1,8 +1,11 @@
 """The units of work, and the order in which they are handed out."""
 
 import math
+import shutil
+import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,6 +32,15 @@ class Job:
     timeout: float
     folder: Path
     started: float = field(default_factory=time.time)
+    name: str = field(default_factory=lambda: f"csbench-{uuid.uuid4().hex}")
+
+    @property
+    def scratch(self) -> Path:
+        """A folder that the run's workers on one machine share."""
+        return Path(tempfile.gettempdir(), self.name)
+
+    def remove_scratch(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
 
 @dataclass(frozen=True)

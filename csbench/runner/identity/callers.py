@@ -14,8 +14,10 @@ from csbench.runner.identity.sources import FOUNDATIONS, PACKAGE_FOLDER, is_loca
 _HOUSEKEEPING = (
     *("csbench", "numba", "llvmlite", "threadpoolctl", "importlib.metadata", "importlib_metadata"),
     *("linecache", "ctypes.util", "platform", "tempfile", "sysconfig"),
+    "joblib.externals.loky.backend.context",  # which counts cores with a program
 )
 _WATCHING = ("csbench.runner.identity.watching", "csbench.runner.identity.hooks", __name__)
+_LOADING = ("csbench.runner.identity.code", "csbench.runner.identity.module_values")
 _ENVIRONMENT = ("os", "collections.abc", "_collections_abc")
 
 
@@ -42,7 +44,7 @@ class Callers:
         for depth, (frame, module) in enumerate(_stack()):
             if self._is_plugin(frame, module) or module.startswith("csbench.files"):
                 return Caller.PLUGIN
-            if module.startswith("csbench.runner.identity"):  # it is loading the plug-in
+            if module in _LOADING:
                 return Caller.PLUGIN
             if depth == 0 and not importing_counts and "importlib" in module:
                 return Caller.UNRELATED

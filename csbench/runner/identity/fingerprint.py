@@ -66,6 +66,10 @@ class Fingerprint:
             return sorted(map(str, members))
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return value.shape, str(value.dtype), value.tobytes()
+        if type(value).__module__ == "torch.storage":  # its pickle holds its address
+            torch = sys.modules["torch"]
+            contents = torch.empty(0, dtype=torch.uint8).set_(value.untyped().cpu())
+            return [contents.numpy(), str(getattr(value, "dtype", ""))]
         if isinstance(value, types.ModuleType):
             self.modules.add(value.__name__)
             return [value.__name__]

@@ -87,6 +87,8 @@ class Surroundings:
     def _file(self, name: str) -> str:
         path = self._folder / Path(name).expanduser()
         try:
+            if path.is_dir():
+                return _digest(os.readlink(path)) if path.is_symlink() else "folder"
             status = path.stat()
             version = path, status.st_mtime_ns, status.st_size
             if version not in self._files:
@@ -110,7 +112,7 @@ class Surroundings:
             return ABSENT
         places = list(spec.submodule_search_locations or [spec.origin or ""])
         if is_local(spec.origin or places[0]):
-            return "local"  # its files are inputs in their own right
+            return _digest(portable(places[0]))  # its files are inputs in their own right
         for place in places:
             if place not in self._packages:
                 self._packages[place] = _digest(sorted(self._installed_files(Path(place))))

@@ -37,7 +37,8 @@ class ModuleValue:
 
     def apply(self) -> None:
         owner = reduce(getattr, self.path[:-1], importlib.import_module(self.module))
-        own = getattr(owner, self.path[-1], _MISSING)
+        look_up: Any = inspect.getattr_static if isinstance(owner, type) else getattr
+        own = look_up(owner, self.path[-1], _MISSING)
         if own is not _MISSING and str(Fingerprint(own)) == self.fingerprint:
             return
         if self.file_is_newer:
@@ -56,7 +57,7 @@ def module_values(reached: Fingerprint, sources: Mapping[str, SourceFile]) -> li
     while pending := [
         (module, name)
         for module in modules
-        for name in sorted(reached.names & vars(module).keys())
+        for name in sorted((reached.names | reached.strings) & vars(module).keys())
         if (module.__name__, name) not in visited and not name.startswith("__")
     ]:
         for module, name in pending:
@@ -93,10 +94,17 @@ def _settable(
     elif not is_class:  # the attributes of a compiled or cached function are not settings
         return
     for attribute, item in list(vars(value).items()):
-        if hasattr(item, "__get__"):
+        if _is_patched_method(item, value):
+            yield (name, attribute), item
+        elif hasattr(item, "__get__"):
             _note_names(item, reached)
         elif not attribute.startswith(("__", "_abc_")):
             yield (name, attribute), item
+
+
+def _is_patched_method(item: Any, owner: Any) -> bool:
+    is_method = isinstance(item, FunctionType | staticmethod | classmethod)
+    return is_method and not getattr(item, "__qualname__", "").startswith(f"{owner.__qualname__}.")
 
 
 def _note_names(function: Any, reached: Fingerprint) -> None:

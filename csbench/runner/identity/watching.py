@@ -6,9 +6,7 @@ opens files unseen, so a file also counts once the plug-in so much as names it.
 
 # ruff: noqa: PTH - pathlib is among what is watched here, and these hooks must stay quick
 
-import ast
 import os
-import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -21,10 +19,12 @@ from typing import Any
 import psutil
 
 from csbench.runner.identity.callers import Caller, Callers
+from csbench.runner.identity.disk_state import DiskState
 from csbench.runner.identity.hooks import Hooks, import_from_sources
 from csbench.runner.identity.inputs import SESSION_VARIABLE, portable
+from csbench.runner.identity.mentions import mentioned_files
 from csbench.runner.identity.solver import Solver
-from csbench.runner.identity.sources import FOUNDATIONS, library_folders, syntax_tree
+from csbench.runner.identity.sources import FOUNDATIONS, library_folders
 from csbench.runner.rows import InputKind
 
 _STARTS_A_PROGRAM = (
@@ -33,35 +33,33 @@ _STARTS_A_PROGRAM = (
 )
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _LONGEST_PATH = 1024
-_CLOCK_TICK = 0.02  # seconds by which a file's time can lag
 
 
 class Watch:
     """Calls `report(kind, name)` once for each thing that the plug-in reads while `active`.
 
-    `run_started` is a time. What lies under `scratch` is csbench's.
+    What lies under `scratch` is csbench's.
     """
 
     def __init__(
         self,
         solver: Solver,
-        run_started: float,
+        disk: DiskState,
         scratch: str,
         report: Callable[[InputKind, str], None],
     ) -> None:
         self.has_children = self._has_new_libraries = False
-        self._solver, self._run_started, self._report = solver, run_started, report
+        self._solver, self._disk, self._report = solver, disk, report
         self._callers, self._start_folder = Callers(solver.code), os.getcwd()
         self._unwatched = (*library_folders(), *_SYSTEM_FOLDERS, scratch)
         self._snapshot = {each.path: each.contents for each in solver.code.sources.values()}
         self._reported: set[tuple[InputKind, str]] = set()
         self._mentioned: set[str] = set()
-        self._named: set[str] = set()  # in this call, and reported at its end unless written
-        self._own: set[str] = set()  # files whose whole contents this process wrote
-        self._writes_files = False
-        self._changed: str | None = None  # a file that it read, and that is newer than the run
+        self._read_back: set[str] = set()  # files that it wrote and then read, in this call
         self._hooks, self._call_started = Hooks(), 0.0
         self._mapped_at_start = _mapped_files()
+        for path in mentioned_files(solver, self._start_folder):
+            self._name(path)
         self._install()
 
     @contextmanager
@@ -73,28 +71,25 @@ class Watch:
             self._hooks.is_active = False
             if self._has_new_libraries:
                 self._name_linked_libraries()
-            for path in self._named:
-                self._note(InputKind.NAMED, path)
-            self._named.clear()
-
-    def name_constants(self) -> None:
-        """Count every file whose name stands in the plug-in's code, values or parameters."""
-        strings = {(self._start_folder, text) for text in self._solver.strings}
-        for path, contents in self._snapshot.items():
-            for node in ast.walk(syntax_tree(contents)):
-                if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                    strings.add((self._start_folder, node.value))
-                    strings.add((os.path.dirname(path), node.value))
-        for folder, text in strings:
-            if os.path.isfile(path := os.path.join(folder, text)):
-                self._name(text if folder == self._start_folder else path)
+            # One that is still there, such as weights trained on first use, is read next time.
+            while self._read_back:
+                if os.path.isfile(self._whole(name := self._read_back.pop())):
+                    self._note(InputKind.FILE, name)
+            if self._disk.kept_in is not None:
+                path = portable(self._disk.kept_in)
+                self._note(InputKind.UNKNOWABLE, f"it reads {path}, which changed as it ran")
 
     def _name_linked_libraries(self) -> None:
         """The system's loader finds a library, and those that it links to, unseen."""
         self._has_new_libraries = False
         for path in _mapped_files() - self._mapped_at_start:
-            if os.path.isfile(path):
+            if os.path.isfile(path) and self._watched(path):
                 self._name(path)
+                self._note(InputKind.ENVIRONMENT, "")  # which steers the loader, and C can read
+
+    @property
+    def keeps_state_on_disk(self) -> bool:
+        return self._disk.kept_in is not None
 
     def objection(self, signal_recurs: bool) -> str | None:
         """Why the last solve cannot count, if it cannot."""
@@ -103,18 +98,7 @@ class Watch:
                 with suppress(OSError), open(path, "rb") as file:
                     if file.read() != contents:
                         return f"{path} was edited during the run. Run it again."
-        if self._changed is None:
-            return None
-        if not self._writes_files:
-            self._note(InputKind.UNKNOWABLE, f"{portable(self._changed)} changed as it ran")
-            return f"It read {self._changed}, which changed during the run. Run it again."
-        self._note(InputKind.UNKNOWABLE, f"it keeps state in {portable(self._changed)}")
-        if signal_recurs:
-            return (
-                f"It read {self._changed}, which another solve wrote. The signal recurs in this "
-                "experiment, so a solver may keep nothing between solves."
-            )
-        return None
+        return self._disk.objection(signal_recurs)
 
     def _install(self) -> None:
         hooks, environment = self._hooks, type(os.environ)
@@ -123,7 +107,7 @@ class Watch:
                 "open": self._on_open,
                 "import": self._on_extension,
                 "ctypes.dlopen": self._on_library,
-                "sqlite3.connect": lambda path: self._on_open(path, None, os.O_RDWR),
+                "sqlite3.connect": self._on_lookup,
                 "os.listdir": self._on_listing,
                 "os.scandir": self._on_listing,
                 "os.mkdir": lambda path, *_: self._wrote(path, is_whole=True),
@@ -135,6 +119,7 @@ class Watch:
         hooks.on_import(self._on_import)
         # These raise no audit event.
         hooks.before(os, "stat", self._on_lookup)
+        hooks.before(os, "readlink", self._on_lookup)
         hooks.after(os, "fspath", self._on_mention)
         hooks.after(os.path, "join", self._on_mention)
         hooks.after(PurePath, "__str__", self._on_mention)
@@ -176,41 +161,31 @@ class Watch:
             self._wrote(path, bool(is_replaced))
 
     def _read(self, path: Any) -> None:
-        if (name := self._watched(path)) is None or (whole := self._whole(name)) in self._own:
+        if (name := self._watched(path)) is None or os.path.isdir(whole := self._whole(name)):
             return
-        with suppress(OSError):
-            status = os.stat(whole)
-            if not stat.S_ISREG(status.st_mode):
-                return
-            changed = max(status.st_mtime, status.st_ctime)
-            if self._run_started < changed <= time.time():
-                if self.has_children and changed > self._call_started - _CLOCK_TICK:
-                    self._own.add(whole)  # it is a child's answer
-                    return
-                self._changed = self._changed or whole
-        self._note(InputKind.FILE, name)
+        if not self._disk.is_own(whole):
+            self._disk.read(whole, self._call_started if self.has_children else None)
+        if self._disk.is_own(whole):
+            self._read_back.add(name)
+        else:
+            self._note(InputKind.FILE, name)
 
     def _wrote(self, path: Any, is_whole: bool) -> None:
         if (name := self._watched(path)) is None:
             return
-        whole = self._whole(name)
-        if is_whole:
-            self._own.add(whole)
-        self._writes_files = self._writes_files or self._callers.current() == Caller.PLUGIN
+        self._disk.wrote(whole := self._whole(name), is_whole)
         for spelling in (name, portable(whole), os.path.relpath(whole, self._start_folder)):
             self._mentioned.add(spelling)
-            self._named.discard(spelling)
             if (InputKind.NAMED, spelling) in self._reported:
                 self._note(InputKind.WRITTEN, spelling)
 
     def _name(self, path: Any) -> None:
-        name = self._watched(path)
-        if name is None or name in self._mentioned or os.path.isdir(self._whole(name)):
-            return
-        self._mentioned.add(name)
-        self._named.add(name)
+        if (name := self._watched(path)) is not None and name not in self._mentioned:
+            self._mentioned.add(name)
+            self._disk.named(self._whole(name))
+            self._note(InputKind.NAMED, name)
 
-    def _on_lookup(self, path: Any) -> None:
+    def _on_lookup(self, path: Any, *_: Any) -> None:
         """Whether a file exists can decide as much as what is in it."""
         if self._callers.current() == Caller.PLUGIN:
             self._name(path)
@@ -222,9 +197,10 @@ class Watch:
 
     def _on_listing(self, path: Any) -> None:
         name = self._watched("." if path is None else path)
-        if name is None or self._whole(name) in self._own:
+        if name is None or self._disk.is_own(self._whole(name)):
             return
         if self._callers.current(importing_counts=False) == Caller.PLUGIN:
+            self._disk.listed(self._whole(name))
             self._note(InputKind.FOLDER, name)
 
     def _on_import(self, name: str) -> None:
@@ -246,7 +222,7 @@ class Watch:
             self._on_library(path)
 
     def _on_library(self, path: Any) -> None:
-        if self._callers.current() == Caller.PLUGIN:
+        if path is not None and self._callers.current() == Caller.PLUGIN:
             self._read(path)
             self._has_new_libraries = True
 
@@ -256,7 +232,7 @@ class Watch:
         for word in _words(arguments[:2]):
             if os.path.isfile(word):
                 self._read(word)
-        self.has_children = self._writes_files = True
+        self.has_children = True
         self._note(InputKind.UNKNOWABLE, "it starts other processes, whose inputs cannot be seen")
 
     def _on_connection(self, *_: Any) -> None:

@@ -8,10 +8,10 @@ import math
 import pickle
 import threading
 import time
-import uuid
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -71,7 +71,7 @@ def run_on_cluster(
     """Rows as they finish. A task that Dask starts again may send a row twice."""
     from distributed import KilledWorker
 
-    run, numbers = f"csbench-{uuid.uuid4().hex}", count()
+    run, numbers = job.name, count()
     arrived: SimpleQueue[Any] = SimpleQueue()
     client.subscribe_topic(run, lambda event: arrived.put(_decode(event[1])))
     # As a task, so that it is sent once and can be made again if its worker dies. Some versions of
@@ -102,7 +102,7 @@ def run_on_cluster(
     finally:
         with suppress(OSError, RuntimeError):  # the cluster may be what failed
             client.cancel([shared, *running.values()])
-            client.run(_end_run, run, on_error="ignore")
+            client.run(_end_run, replace(job, models={}, solvers={}), on_error="ignore")
             client.unsubscribe_topic(run)
 
 
@@ -202,9 +202,10 @@ def _claim_host(run: str, job: Job, dask_worker: Any, memory_gb: float | None) -
     return host
 
 
-def _end_run(run: str) -> None:
+def _end_run(job: Job) -> None:
     with _hosts_lock:
-        ended = {host for host in _hosts if host.run == run}
+        ended = {host for host in _hosts if host.run == job.name}
         _hosts.difference_update(ended)
     for host in ended:
         host.end()
+    job.remove_scratch()

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from csbench.model.cell import Cell
 from csbench.model.instances import Model
@@ -53,14 +53,15 @@ class Lane:
     def __init__(self, job: Job, memory_limit: float) -> None:
         self._job, self._process = job, SolverProcess(job, memory_limit)
         self._budgets: dict[str, _Budget] = defaultdict(_Budget)
-        self._for_warming_up = cache(Model.for_warming_up)
+        # They are new in each run, so that no cache on disk has met them.
+        self._for_warming_up = cache(partial(Model.for_warming_up, run=job.name))
 
     def stop(self) -> None:
         """From any thread: end the process for good. A task in progress raises `Stopped`."""
         self._process.stop()
 
     def close(self) -> None:
-        self._process.close()
+        self._process.renew()
 
     def execute(self, task: Task) -> Iterator[list[Row]]:
         """Rows for all of a task's solves, as they finish."""

@@ -1,9 +1,8 @@
 """One core's worker process, which may die at any time, and what it has been given so far."""
 
-import tempfile
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from csbench.errors import InputError
@@ -45,7 +44,7 @@ class SolverProcess:
         self._inputs: dict[str, dict[Input, None]] = {}
         self._reader: Solver | None = None
         self._has_read = False
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._name = uuid.uuid4().hex
 
     def renew(self) -> None:
         """End the process. The next call starts another."""
@@ -54,11 +53,6 @@ class SolverProcess:
 
     def stop(self) -> None:
         self._worker.stop()
-
-    def close(self) -> None:
-        self.renew()
-        if self._scratch is not None:
-            self._scratch.cleanup()
 
     def solve(
         self, solver: Solver, trial: TrialSpec, cells: Sequence[Cell], may_retry: bool = True
@@ -91,7 +85,7 @@ class SolverProcess:
             row.status, row.message = "timeout", f"It took longer than {timeout:g} s."
             row.mse, row.iterations, row.seconds = None, None, timeout
         # What it read for the first time was not warm, or was an earlier solve's work.
-        row.untimed = self._has_read and row.mse is not None
+        row.untimed = (row.untimed or self._has_read) and row.mse is not None
         if row.status in FAILURES and self._worker.output:
             row.log = f"{self._worker.output}\n{row.log}"
         return row
@@ -144,9 +138,8 @@ class SolverProcess:
             self._worker.call("add", solver, timeout=_SET_UP_SECONDS)
         else:
             self._reader = solver
-            self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="csbench-")
-            scratch = str(Path(self._scratch.name, solver.key))
-            arguments = solver, self._job.started, scratch
+            self._job.scratch.mkdir(mode=0o700, exist_ok=True)
+            arguments = solver, self._job.started, self._job.scratch, self._name
             self._worker.call("add_watched", *arguments, timeout=_SET_UP_SECONDS)
         self.memory.solvers.add(solver.key)
 

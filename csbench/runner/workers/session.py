@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,6 +17,7 @@ from csbench.errors import InputError, NotApplicable, OverBudget
 from csbench.model.cell import Cell
 from csbench.model.instances import Model, Trial
 from csbench.runner.exchange import read_estimate
+from csbench.runner.identity.disk_state import DiskState
 from csbench.runner.identity.solver import Solver
 from csbench.runner.identity.sources import PACKAGE_FOLDER
 from csbench.runner.identity.watching import Watch
@@ -45,14 +47,15 @@ class Session:
         self._solvers: dict[str, Solver] = {}
         self._loaded: dict[str, tuple[Algorithm, dict[str, Any]]] = {}
 
-    def add_watched(self, solver: Solver, run_started: float, scratch: str) -> None:
+    def add_watched(self, solver: Solver, run_started: float, scratch: Path, lane: str) -> None:
         """Give this process to one plug-in, for good."""
         # Numba's own cache misses a change to anything but a function's file, so it starts empty.
-        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = scratch
+        cache_folder = str(scratch / lane / solver.key)
+        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = cache_folder
         self.imports.enter_context(solver.code.imports())
         sys.meta_path.insert(0, self._generators)
-        self._watch = Watch(solver, run_started, scratch, self._report)
-        self._watch.name_constants()
+        disk = DiskState(solver.key, run_started, scratch / "written")
+        self._watch = Watch(solver, disk, str(scratch), self._report)
         self._load(solver)
 
     def add(self, solver: Solver) -> None:
@@ -146,6 +149,7 @@ class Session:
             guess_mse=trial.guess_mse(truth),
             mse=mse,
             seconds=seconds,
+            untimed=self._watch is not None and self._watch.keeps_state_on_disk,
             iterations=estimate.iterations,
             products=None if trial.lazy is None else trial.lazy.products,
         )
