@@ -233,10 +233,12 @@ def test_another_checkout_on_the_path_is_noticed(write, tmp_path, monkeypatch):
 
 
 def test_a_log_that_a_solver_writes_is_not_an_input(write, tmp_path):
-    write("mine.py", PLUGIN.format("", "open('calls.log', 'a').write('x')"))
+    quiet = "def quiet(problem): return cs.Estimate(np.zeros(problem.n), 0)"
+    write("mine.py", PLUGIN.format(quiet, "open('calls.log', 'a').write('x')"))
     write("calls.log", "")
-    assert one_solve("mine.py:solve", tmp_path) == one_solve("mine.py:solve", tmp_path)
-    assert stored_rows(tmp_path / "out") == 1
+    both = ["mine.py:solve", "mine.py:quiet"]
+    assert one_solve(both, tmp_path) == one_solve(both, tmp_path)
+    assert stored_rows(tmp_path / "out") == 2
 
 
 def test_values_set_in_this_process_reach_the_solve(write, tmp_path, monkeypatch):

@@ -56,7 +56,13 @@ class Start:
             is_whole = is_whole and is_undamaged
             for reading in readings:
                 found[reading.solver].update(reading.inputs)
-        return {key: read if is_whole else read | {_DAMAGED} for key, read in found.items()}
+        # The functions of one file all name the log that one of them writes.
+        shared = {
+            each for read in found.values() for each in read if each.kind == InputKind.WRITTEN
+        }
+        if not is_whole:
+            shared.add(_DAMAGED)
+        return {key: read | shared for key, read in found.items()}
 
     def rows(self) -> Iterator[tuple[list[Row], dict[int, Machine]]]:
         """A few thousand at a time, with the machines that they refer to."""

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import sys
 import types
+import warnings
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,8 @@ class Fingerprint:
             return value.shape, str(value.dtype), value.tobytes()
         if type(value).__module__ == "torch.storage":  # its pickle holds its address
             torch = sys.modules["torch"]
-            contents = torch.empty(0, dtype=torch.uint8).set_(value.untyped().cpu())
+            with warnings.catch_warnings(action="ignore"):  # it deprecates what it pickles
+                contents = torch.empty(0, dtype=torch.uint8).set_(value.untyped().cpu())
             return [contents.numpy(), str(getattr(value, "dtype", ""))]
         if isinstance(value, types.ModuleType):
             self.modules.add(value.__name__)
