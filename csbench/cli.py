@@ -245,7 +245,7 @@ def bound(
     gamma_db
         10 log10(1 / noise variance). Give this, snr-db or noise-var.
     snr_db
-        10 log10(signal power / noise variance).
+        10 log10(power of A x / noise variance).
     noise_var
         The noise variance, which may be 0.
     target_mse
@@ -262,8 +262,8 @@ def bound(
     import msgspec
 
     from csbench.model.catalog import parse
-    from csbench.model.noise import from_decibels, noise_var_of
-    from csbench.report.bound import lines, summary
+    from csbench.model.noise import from_decibels
+    from csbench.report.bound import lines, noise_var_for, summary
     from csbench.theory.system import System
 
     built = _prior(sparsity, prior)
@@ -272,7 +272,7 @@ def bound(
         _one_of(target_mse=target_mse, target_db=target_db)
         target_mse = from_decibels("target_db", target_db)
     system = System.of(built, parse(matrix), parse(channel))
-    found = summary(system, noise_var_of(*noise, built.marginal.power), rate, target_mse)
+    found = summary(system, noise_var_for(system, *noise), rate, target_mse)
     print(
         msgspec.json.format(msgspec.json.encode(found)).decode()
         if json

@@ -6,6 +6,7 @@ import numpy as np
 
 from csbench.algorithms.registry import Estimate, register, required
 from csbench.algorithms.ridge import StoredRidge, iterative_ridge
+from csbench.algorithms.uneven_ridge import uneven_ridge
 from csbench.errors import NotApplicable
 from csbench.kernels.arrays import Array
 from csbench.model.mixture import Mixture
@@ -25,8 +26,11 @@ def lmmse(problems: Sequence[Problem]) -> list[Estimate]:
 def genie(problem: Problem) -> Estimate:
     """The MMSE estimator that is told the support, or each entry's mixture component.
 
-    With no prior or no noise level, it is least squares on the support.
+    Told each entry's magnitude, it is the best linear estimator for those variances, and ignores
+    the prior. Otherwise, with no prior or no noise level, it is least squares on the support.
     """
+    if problem.magnitudes is not None:
+        return _given_magnitudes(problem, problem.magnitudes)
     if problem.prior is None or problem.noise_var is None:
         variances = _support(problem).astype(float)
         return _posterior_means([problem], np.zeros(problem.n), variances, [0.0])[0]
@@ -35,6 +39,15 @@ def genie(problem: Problem) -> Estimate:
     means = np.array(marginal.means)[components]
     variances = np.array(marginal.variances)[components]
     return _posterior_means([problem], means, variances, [problem.noise_var])[0]
+
+
+def _given_magnitudes(problem: Problem, magnitudes: Array) -> Estimate:
+    noise_var = problem.true_noise_var
+    if noise_var is None:
+        noise_var = problem.noise_var or 0.0
+    if isinstance(problem.A, np.ndarray) or not magnitudes.any():
+        return _posterior_means([problem], np.zeros(problem.n), magnitudes**2, [noise_var])[0]
+    return Estimate(*uneven_ridge(problem.A, magnitudes, problem.y, noise_var))
 
 
 def _support(problem: Problem) -> Array:

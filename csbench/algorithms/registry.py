@@ -48,7 +48,15 @@ _MOST_ITERATIONS = 2**63 - 1
 SHOWN = {
     "nothing": (),
     "prior": ("prior", "noise_var", "analog_noise_var"),
-    "support": ("prior", "noise_var", "analog_noise_var", "support", "components"),
+    "support": (
+        "prior",
+        "noise_var",
+        "analog_noise_var",
+        "support",
+        "components",
+        "magnitudes",
+        "true_noise_var",
+    ),
 }
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -128,6 +128,14 @@ class KBlockSparse(BlockPrior):
             (probability, self._mixture(count, labelled=True))
             for count, probability in enumerate(self.count_probabilities.tolist())
             if probability > 0
+        ]
+
+    def phases_at(self, n: int) -> Sequence[tuple[float, Mixture]]:
+        """Independent blocks of the real length, whose pattern is still to be found."""
+        length = min(self.entries_per_block(n), MAX_BLOCK_LENGTH)
+        return [
+            (probability, replace(mixture, block_length=length, labelled=False))
+            for probability, mixture in self.phases
         ]
 
     @property

@@ -26,10 +26,9 @@ class Channel:
         """
         return None
 
-    def bins(self, values: Array, deviation: float) -> Array | None:
+    def bins(self, values: Array, deviation: float) -> Array:
         """The lower and upper edge of each value's bin, as two columns."""
-        if self.edges is None:
-            return None
+        assert self.edges is not None
         edges = self.edges * deviation
         above = edges[1:-1].searchsorted(values, side="right")
         return np.column_stack([edges[above], edges[above + 1]])

@@ -11,6 +11,7 @@ from csbench.kernels.arrays import Array
 from csbench.model.cell import Cell
 from csbench.model.coupling import Coupling, choose
 from csbench.model.matrices import Ensemble
+from csbench.model.moments import Moments, rounded
 from csbench.model.priors import BernoulliGaussian, Prior
 from csbench.model.protected import protected_array
 
@@ -23,6 +24,7 @@ class CoupledMatrix(Ensemble):
 
     name: ClassVar[str] = "coupled"
     standing: ClassVar[str] = "borrowed from the i.i.d. matrix"
+    borrows_bound: ClassVar[bool] = True
     depends_on: ClassVar[tuple[str, ...]] = Cell._fields
     blocks: int | None = None
     seed_rate: float | None = None
@@ -69,15 +71,21 @@ class CoupledMatrix(Ensemble):
     def bytes(self, cell: Cell, prior: Prior | None) -> float:
         return 6 * 3 * cell.m * cell.n / self.coupling(cell, prior).blocks
 
+    def measured_power(self, cell: Cell, prior: Prior | None, signal: Moments) -> float:
+        """The seed hears the first block most, which matters if the blocks differ in power."""
+        if signal.entry_powers is None:
+            return signal.power
+        coupling = self.coupling(cell, prior)
+        rows, columns = _edges(coupling, cell, prior)
+        block_powers = np.add.reduceat(signal.entry_powers, columns[:-1]) / np.diff(columns)
+        return rounded(np.diff(rows) @ coupling.shares @ block_powers / cell.m)
+
     def draw(self, cell: Cell, prior: Prior | None, rng: np.random.Generator) -> Any:
         from csbench.model.band import BandMatrix, Strip
 
         coupling = self.coupling(cell, prior)
-        assert prior is not None
-        unit = prior.entries_per_block(cell.n)
-        columns = unit * (np.arange(coupling.blocks + 1) * (cell.n // unit) // coupling.blocks)
-        ends = np.cumsum([0, *coupling.strip_rates]) * cell.n / coupling.blocks
-        rows = itertools.pairwise(np.floor(ends + 0.5).astype(int).tolist())
+        row_edges, columns = _edges(coupling, cell, prior)
+        rows = itertools.pairwise(row_edges.tolist())
         widths, strips = np.diff(columns), []
         for (top, bottom), (first, last), shares in zip(
             rows, coupling.reach, coupling.shares, strict=True
@@ -96,3 +104,12 @@ class CoupledMatrix(Ensemble):
         """It is of one design, so that a change to the way of choosing shows too."""
         A = CoupledMatrix().draw(Cell(2000, 400, 1e-6), BernoulliGaussian(0.1), rng)
         return np.round((A @ np.ones(2000))[-8:], 3) + 0.0
+
+
+def _edges(coupling: Coupling, cell: Cell, prior: Prior | None) -> tuple[Array, Array]:
+    """The rows at which strips start and the columns at which blocks do, each with the end."""
+    assert prior is not None
+    unit = prior.entries_per_block(cell.n)
+    columns = unit * (np.arange(coupling.blocks + 1) * (cell.n // unit) // coupling.blocks)
+    ends = np.cumsum([0, *coupling.strip_rates]) * cell.n / coupling.blocks
+    return np.floor(ends + 0.5).astype(int), columns

@@ -9,15 +9,14 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from csbench.errors import InputError
-from csbench.files import DataFile, digest
+from csbench.files import DataFile
 from csbench.kernels.arrays import Array, read_only
 from csbench.kernels.dense import reproducible_products
 from csbench.machine import require_memory
@@ -25,57 +24,16 @@ from csbench.model import catalog
 from csbench.model.cell import Cell
 from csbench.model.channels import Channel, GaussianChannel
 from csbench.model.matrices import Ensemble, GaussianMatrix, LazyGaussianMatrix
+from csbench.model.mixture import Mixture
+from csbench.model.moments import Moments, rounded
 from csbench.model.priors import BernoulliGaussian, Prior
 from csbench.model.problem import Problem, quantized_fields
-from csbench.model.protected import protected_array
 from csbench.model.real_signals import RealSignal
+from csbench.model.stack import Stack, moments_of, row_powers
 from csbench.model.standing import why_no_bound
 
 _WAY_OF_DRAWING = 2  # part of every key, to be raised when the streams are laid out anew
 _MOST_KEPT_MEASUREMENTS = 1024
-_DIGEST_BYTES = 8
-
-
-@dataclass(frozen=True)
-class Stack:
-    """Given matrices or vectors, one for each trial in turn, as they were when a run began."""
-
-    source: DataFile | RealSignal
-    shape: tuple[int, ...]
-    digest: str
-    power: float
-    """The mean square of an entry."""
-    _member_digests: bytes = field(repr=False, compare=False)
-
-    @classmethod
-    def of(cls, source: DataFile | RealSignal, array: Array) -> "Stack":
-        power = float(np.mean([np.square(each).mean() for each in array]))
-        members = b"".join(bytes.fromhex(digest(each)) for each in array)
-        return cls(source, array.shape, digest(array), power, members)
-
-    def member_digest(self, trial: int) -> bytes:
-        """Two trials have the same one if they have the same contents."""
-        start = _DIGEST_BYTES * (trial % self.shape[0])
-        return self._member_digests[start : start + _DIGEST_BYTES]
-
-    def for_trial(self, trial: int) -> Array:
-        return _contents(self)[trial % self.shape[0]]
-
-    def row_energy(self, n: int) -> float:
-        return n * self.power
-
-    def describe(self) -> dict[str, Any]:
-        named = catalog.describe(self.source) if isinstance(self.source, RealSignal) else {}
-        return named | {"data": self.digest}
-
-
-@lru_cache(maxsize=32)
-def _contents(stack: Stack) -> Array:
-    source: Any = stack.source
-    array = source.matrices() if len(stack.shape) == 3 else source.vectors(stack.shape[1])
-    if digest(array) != stack.digest:
-        raise InputError(f"{source} has changed since this run began. Run it again.")
-    return protected_array(array.shape, lambda copy: np.copyto(copy, array))
 
 
 @dataclass(frozen=True)
@@ -130,6 +88,19 @@ class Model:
             return self.signals.power
         assert self.prior is not None
         return self.prior.marginal.power
+
+    def measured_power(self, cell: Cell) -> float:
+        """The mean square of an entry of `A x`, over signals, matrices and the cell's rows."""
+        if self.signals is not None:
+            source: Stack | Mixture = self.signals
+            moments = moments_of(self.signals)
+        else:
+            assert self.prior is not None
+            source = self.prior.marginal
+            moments = Moments.of_prior(source, cell.n)
+        if isinstance(self.matrix, Stack):
+            return rounded(row_powers(self.matrix, source)[: cell.m].mean())
+        return self.matrix.measured_power(cell, self.prior, moments)
 
     def by_matrix(self, cells: Iterable[Cell]) -> list[list[Cell]]:
         """Sorted cells, in groups that share a trial's matrix. The last of each is its tallest."""
@@ -239,7 +210,7 @@ class Trial:
             x, components = prior.sample_with_components(cell.n, rng)
             return Truth(x, prior.marginal.support(components), components), rng
         x = signals.for_trial(self.index)
-        # Every coefficient of a real signal is non-zero, so the genie is told their sizes.
+        # Every coefficient of a real signal is non-zero, so its support alone tells nothing.
         is_real = isinstance(signals.source, RealSignal)
         return Truth(x, x != 0, prior.marginal.likeliest(x) if prior and is_real else None), rng
 
@@ -293,14 +264,24 @@ class Trial:
     def _problem(self, cell: Cell, A: Any, y: Array, for_oracle: bool) -> Problem:
         model, noise_var = self.model, cell.noise_var or 0
         fields = {"y": read_only(y), "noise_var": cell.noise_var}
-        power = model.signal_power * model.matrix.row_energy(cell.n)
-        if (bins := model.channel.bins(y, math.sqrt(power + noise_var))) is not None:
+        if model.channel.edges is not None:
+            power = model.measured_power(cell)
+            bins = model.channel.bins(y, math.sqrt(power + noise_var))
             fields = quantized_fields(bins, power, noise_var)
         if for_oracle:
-            _, support, components = self.truth(cell)
-            fields["support"] = read_only(support)
-            fields["components"] = None if components is None else read_only(components)
+            fields |= self._oracle_fields(cell, A, y)
         return Problem.trusted(A=A, prior=model.prior, **fields)
+
+    def _oracle_fields(self, cell: Cell, A: Any, y: Array) -> dict[str, Any]:
+        x, support, components = self.truth(cell)
+        fields: dict[str, Any] = {"support": read_only(support)}
+        if components is not None:
+            fields["components"] = read_only(components)
+        if self.model.signals is not None:
+            fields["magnitudes"] = read_only(np.abs(x))
+        if self.model.measurements is not None:
+            fields["true_noise_var"] = float(np.square(y - A @ x).mean())
+        return fields
 
 
 def _products(A: Any, rows: list[int], signals: list[Array]) -> Sequence[Array]:

@@ -43,6 +43,6 @@ def fitted_prior(values: Array) -> GaussianMixture:
 
 def _rounded(*rows: Array) -> tuple[list[float], ...]:
     """So that every CPU fits the same prior. The largest weight takes up the rounding."""
-    weights, *rest = ([float(f"{value:.3g}") for value in row] for row in rows)
+    weights, *rest = ([float(f"{value:.3g}") + 0.0 for value in row] for row in rows)
     weights[weights.index(max(weights))] = round(1 - sum(weights) + max(weights), 9)
     return weights, *rest

@@ -11,6 +11,7 @@ import numpy as np
 from csbench.errors import InputError, positive, real_number, whole_number
 from csbench.kernels.arrays import Array
 from csbench.model.cell import Cell
+from csbench.model.moments import Moments
 from csbench.model.priors import Prior
 from csbench.model.protected import protected_array
 
@@ -24,6 +25,8 @@ class Ensemble(ABC):
     name: ClassVar[str]
     standing: ClassVar[str] = "absent"
     """Of its bound, such as "proven" or "conjectured"."""
+    borrows_bound: ClassVar[bool] = False
+    """Whether it is scored against the i.i.d. matrix's MMSE, which it can beat in some cells."""
     is_iid: ClassVar[bool] = False
     """Whether its entries are independent, alike and of mean zero."""
     depends_on: ClassVar[tuple[str, ...]] = ("n",)
@@ -47,9 +50,14 @@ class Ensemble(ABC):
         """The memory that drawing and holding it takes, with the built-ins' packed copy."""
         return 10 * cell.m * cell.n
 
-    def row_energy(self, n: int) -> float:
-        """The mean squared norm of a row."""
-        return 1.0
+    def measured_power(self, cell: Cell, prior: Prior | None, signal: Moments) -> float:
+        """The mean square of an entry of `A x`."""
+        return signal.power
+
+    @property
+    def keeps_power(self) -> bool:
+        """Whether `A x` has the power of a prior's x, whatever N is."""
+        return True
 
     def eigenvalues(self, rate: Array) -> tuple[Array, Array] | None:
         """Quadrature nodes and weights, along a last axis, for the non-zero eigenvalues of `A^T A`.
@@ -124,8 +132,12 @@ class ShiftedMatrix(IidEnsemble):
     def bytes(self, cell: Cell, prior: Prior | None) -> float:
         return 18 * cell.m * cell.n  # GAMP works on a centred copy
 
-    def row_energy(self, n: int) -> float:
-        return 1 + n * self.mean**2
+    def measured_power(self, cell: Cell, prior: Prior | None, signal: Moments) -> float:
+        return signal.power + self.mean**2 * signal.squared_sum
+
+    @property
+    def keeps_power(self) -> bool:
+        return self.mean == 0
 
 
 @dataclass(frozen=True)

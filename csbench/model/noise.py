@@ -18,11 +18,14 @@ def from_decibels(name: str, decibels: Any, scale: float = 1.0) -> float:
     return float(f"{scale * 10 ** (decibels / 10):.13g}")
 
 
-def noise_var_of(key: str, value: Any, signal_power: float) -> float:
-    """The noise variance that one of `NOISE_KEYS` states. Infinitely many dB mean no noise."""
+def noise_var_of(key: str, value: Any, measured_power: float) -> float:
+    """The noise variance that one of `NOISE_KEYS` states. Infinitely many dB mean no noise.
+
+    `measured_power` is the mean square of an entry of `A x`.
+    """
     if key == "noise_var":
         return non_negative(key, value)
     if value == math.inf:
         return 0.0
     decibels = _checked_decibels(key, value)  # before its sign changes, for the message
-    return from_decibels(key, -decibels, signal_power if key == "snr_db" else 1.0)
+    return from_decibels(key, -decibels, measured_power if key == "snr_db" else 1.0)

@@ -32,6 +32,10 @@ class Prior(ABC):
         """What a very long signal looks like, with the probability of each possibility."""
         return [(1.0, self.marginal)]
 
+    def phases_at(self, n: int) -> Sequence[tuple[float, Mixture]]:
+        """The same for a signal of length `n`. It differs only if blocks grow with the signal."""
+        return self.phases
+
     @property
     def has_long_blocks(self) -> bool:
         """A few long blocks have one fixed point, and no thresholds or regions."""

@@ -11,7 +11,13 @@ from csbench.errors import InputError, non_negative
 from csbench.kernels.arrays import Array, read_only
 from csbench.kernels.bins import output_step
 from csbench.machine import require_memory
-from csbench.model.checks import finite_array, real_array, require_finite, vector
+from csbench.model.checks import (
+    finite_array,
+    non_negative_array,
+    real_array,
+    require_finite,
+    vector,
+)
 from csbench.model.priors import Prior, checked_prior
 
 _LARGEST_DENSIFIED = 2**26  # entries of a sparse matrix
@@ -22,7 +28,9 @@ class Problem:
     """Estimate x from `y = A x + noise`. Arrays are read-only.
 
     A is an M x N array, a SciPy sparse matrix or a `LinearOperator`, of any scale. `support` (a
-    mask) and `components` (each entry's index in the prior's mixture) are for oracles.
+    mask) and `components` (each entry's index in the prior's mixture) are for oracles. So are
+    `magnitudes`, which is `|x|` for a signal that follows no known prior, and `true_noise_var`, the
+    mean square of `y - A x` for measurements whose `noise_var` may be wrong or missing.
 
     Quantised measurements also have `bins`, the lower and upper edge between which each one fell,
     and `analog_noise_var`, the noise before the quantiser. `y` and `noise_var` are then their best
@@ -37,6 +45,8 @@ class Problem:
     components: Array | None = None
     bins: Array | None = None
     analog_noise_var: float | None = None
+    magnitudes: Array | None = None
+    true_noise_var: float | None = None
 
     def __post_init__(self) -> None:
         A = checked_matrix(self.A)
@@ -60,6 +70,11 @@ class Problem:
             checked["bins"] = _checked_bins(self.bins, m)
         if self.analog_noise_var is not None:
             checked["analog_noise_var"] = non_negative("analog_noise_var", self.analog_noise_var)
+        if self.magnitudes is not None:
+            magnitudes = non_negative_array("magnitudes", self.magnitudes)
+            checked["magnitudes"] = read_only(vector("magnitudes", magnitudes, n, why).copy())
+        if self.true_noise_var is not None:
+            checked["true_noise_var"] = non_negative("true_noise_var", self.true_noise_var)
         self.__dict__.update(checked)
 
     @classmethod

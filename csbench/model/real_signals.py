@@ -23,17 +23,31 @@ class RealSignal(ABC):
 
     name: ClassVar[str]
     credit: ClassVar[str]
+    training: ClassVar[str]
+    """What the prior that algorithms are told is fitted to, with its credit."""
     wavelet: str
 
     @abstractmethod
     def _samples(self, data: Any) -> Array:
         """The signal itself, from `pywt.data`."""
 
+    @abstractmethod
+    def _training_samples(self, data: Any) -> list[Array]:
+        """Other signals of as many dimensions, which are never scored."""
+
     def __str__(self) -> str:
         return f"the {self.name}"
 
     def vectors(self, length: int | None = None) -> Array:
         """One row: the coefficients, without the signal's mean and scaled to a power of 1."""
+        return self._coefficients(self._samples(self._pywt().data))[None]
+
+    def training_coefficients(self) -> Array:
+        """Those of the other signals, each treated in the same way, end to end."""
+        others = self._training_samples(self._pywt().data)
+        return np.concatenate([self._coefficients(samples) for samples in others])
+
+    def _pywt(self) -> Any:
         try:
             import pywt
         except ImportError:
@@ -44,11 +58,14 @@ class RealSignal(ABC):
                 f"wavelet must name an orthogonal one, such as haar, db4 or sym8, "
                 f"not {self.wavelet!r}."
             )
-        samples = self._samples(pywt.data).astype(float)
+        return pywt
+
+    def _coefficients(self, samples: Array) -> Array:
+        pywt, samples = self._pywt(), samples.astype(float)
         levels = pywt.wavedecn(samples - samples.mean(), self.wavelet, mode="periodization")
         x = pywt.ravel_coeffs(levels)[0]
         # Rounded, so that every CPU has the same numbers.
-        return np.round(x / np.sqrt(np.mean(x**2)), 6)[None]
+        return np.round(x / np.sqrt(np.mean(x**2)), 6)
 
 
 @dataclass(frozen=True)
@@ -57,6 +74,10 @@ class Photograph(RealSignal):
 
     name: ClassVar[str] = "photograph"
     credit: ClassVar[str] = "The photograph is by Lav Varshney (CC0), as PyWavelets ships it."
+    training: ClassVar[str] = (
+        "two other photographs that PyWavelets ships, ascent (from public-domain-image.com) "
+        "and aero"
+    )
     size: int = 64
     wavelet: str = "db2"
 
@@ -65,8 +86,14 @@ class Photograph(RealSignal):
         self.__dict__["size"] = int(real_number("size", self.size, wanted, sizes.__contains__))
 
     def _samples(self, data: Any) -> Array:
+        return self._averaged_down(data.camera())
+
+    def _training_samples(self, data: Any) -> list[Array]:
+        return [self._averaged_down(data.ascent()), self._averaged_down(data.aero())]
+
+    def _averaged_down(self, image: Array) -> Array:
         pixels = 512 // self.size
-        return data.camera().reshape(self.size, pixels, self.size, pixels).mean(axis=(1, 3))
+        return image.reshape(self.size, pixels, self.size, pixels).mean(axis=(1, 3))
 
 
 @dataclass(frozen=True)
@@ -75,7 +102,16 @@ class Ecg(RealSignal):
 
     name: ClassVar[str] = "ecg"
     credit: ClassVar[str] = "The ECG is from the sample data of PyWavelets (MIT licence)."
+    training: ClassVar[str] = (
+        "other signals that PyWavelets ships: NOAA's Nino 3 sea temperatures (public domain), and "
+        "Donoho and Johnstone's Blocks, Bumps, HeaviSine and Doppler"
+    )
     wavelet: str = "db4"
 
     def _samples(self, data: Any) -> Array:
         return data.ecg()
+
+    def _training_samples(self, data: Any) -> list[Array]:
+        names = "Blocks", "Bumps", "HeaviSine", "Doppler"
+        temperatures = data.nino()[1][:256]  # a power of 2 keeps the transform orthogonal
+        return [temperatures, *(data.demo_signal(name, 1024) for name in names)]

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from csbench.errors import InputError
 from csbench.model import catalog
-from csbench.model.coupled import CoupledMatrix
 from csbench.model.matrices import RotationallyInvariant
+from csbench.model.noise import noise_var_of
 from csbench.model.standing import standing
+from csbench.theory.coverage import BEATEN_BY_COUPLING, assumptions, uneven_rows_do_better
 from csbench.theory.lasso import donoho_tanner, lasso_prediction
 from csbench.theory.replica import NO_REGION, REGION_MEANINGS, replica
 from csbench.theory.sizing import least_rate
@@ -31,6 +33,16 @@ _REPLICA_FIELDS = (
 )
 
 
+def noise_var_for(system: System, key: str, level: float) -> float:
+    """The noise variance that a level states, where there is no N to go by."""
+    if key == "snr_db" and level != math.inf and not system.matrix.keeps_power:
+        raise InputError(
+            f"With the {system.matrix.name} matrix the power of A x depends on N, so an SNR does "
+            "not say how much noise there is. Give gamma-db or noise-var."
+        )
+    return noise_var_of(key, level, system.prior.marginal.power)
+
+
 def summary(
     system: System, noise_var: float, rate: float | None, target_mse: float | None
 ) -> dict[str, Any]:
@@ -39,9 +51,14 @@ def summary(
     found: dict[str, Any] = {name: catalog.describe(part) for name, part in vars(system).items()}
     found |= {"standing": standing(prior, system.matrix), "noise_var": noise_var}
     found["gamma_db"] = -_decibels(noise_var) + 0.0
+    found["assumes"] = list(assumptions(system))
     if rate is not None:
         bounds = replica(prior, rate, noise_var, *parts)
         found |= {"rate": rate} | {name: getattr(bounds, name) for name in _REPLICA_FIELDS}
+        if system.matrix.borrows_bound and uneven_rows_do_better(system, rate, noise_var):
+            found |= {"iid_mmse": bounds.mmse, "why_no_bound": BEATEN_BY_COUPLING}
+            found |= dict.fromkeys(["mmse", "bp_mse", "noise_sensitivity"], math.nan)
+            found |= {"standing": "absent", "region": NO_REGION}
         if system.predicts_lasso:
             lasso = lasso_prediction(prior, rate, noise_var)
             found |= {"lasso_mse": lasso.mse, "lasso_penalty": lasso.penalty}
@@ -76,7 +93,14 @@ def lines(found: dict[str, Any]) -> Iterator[str]:
     has_lasso = "donoho_tanner" in found["thresholds"]
     bp = "BP (VAMP)" if found["matrix"]["name"] in _SPECTRAL else "BP (GAMP)"
     yield f"Noise: variance {found['noise_var']:.4g}, gamma {found['gamma_db']:.4g} dB"
-    if "rate" in found:
+    for assumption in found["assumes"]:
+        yield f"This assumes {assumption}."
+    is_borrowed = catalog.KINDS["matrix"][found["matrix"]["name"]].borrows_bound
+    if "why_no_bound" in found:
+        yield f"\nMSE at rate {found['rate']:g}"
+        yield f"  i.i.d. MMSE     {_mse(found['iid_mmse'])}"
+        yield f"\n{found['why_no_bound']}. This is such a point, so there is no bound."
+    elif "rate" in found:
         yield f"\nMSE at rate {found['rate']:g}"
         yield f"  optimal (MMSE)  {_mse(found['mmse'])}"
         yield f"  {bp:16}{_mse(found['bp_mse'])}"
@@ -86,14 +110,18 @@ def lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"  genie           {_mse(found['genie_mse'])}"
         if found["region"] != NO_REGION:
             also = " (and 5)" if found["in_region_5"] else ""
-            whose = " of the i.i.d. matrix" * (found["matrix"]["name"] == CoupledMatrix.name)
+            whose = " of the i.i.d. matrix" if is_borrowed else ""
             yield f"\nRegion {found['region']}{also}{whose}: {REGION_MEANINGS[found['region']]}."
-            yield from ["Coupling lets BP reach the MMSE, given many long blocks."] * bool(whose)
+            if is_borrowed:
+                yield "Coupling lets BP reach the MMSE, given many long blocks."
         counts = "Fixed points: {n_fixed_points}. Noise sensitivity: {noise_sensitivity:.4g}."
         yield counts.format_map(found)
     if "least_rate" in found:
         yield f"\nLeast rate for an MSE of {found['target_mse']:.4g}"
-        methods = [("optimal (MMSE)", "optimal"), (bp, "bp"), *[("LASSO", "lasso")] * has_lasso]
+        best = "i.i.d. MMSE" if is_borrowed else "optimal (MMSE)"
+        methods = [(best, "optimal"), (bp, "bp")]
+        if has_lasso:
+            methods.append(("LASSO", "lasso"))
         for label, key in methods:
             yield f"  {label:16}{_rate(found['least_rate'][key])}"
     yield "\nThresholds in rate"

@@ -18,6 +18,8 @@ DASHES = {
     "LASSO prediction": [7, 3, 1.5, 3],
     "genie limit": [1.5, 3],
 }
+_BORROWED = "MMSE of the i.i.d. matrix"
+DASHES[_BORROWED] = DASHES["MMSE"]
 _FITTED = " for a fitted prior"
 DASHES |= {name + _FITTED: dash for name, dash in DASHES.items() if name.endswith("prediction")}
 _POINTS = 61
@@ -44,6 +46,8 @@ def _predictions(system: System, is_fitted: bool) -> dict[str, tuple[Prediction,
         found["genie limit"] = (lambda *at: bounds(prior, *at).genie_mse, _POINTS, 2)
     if is_fitted:  # nothing is a bound then
         return {name + _FITTED: found[name] for name in found if name.endswith("prediction")}
+    if system.matrix.borrows_bound:
+        return {_BORROWED: found["MMSE"]}
     return found
 
 

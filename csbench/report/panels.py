@@ -27,7 +27,8 @@ class Panels:
             setting = settings.get(label)
             if setting and (system := _system(setting)):
                 self.theory[label] = system, setting["prior_is_fitted"]
-                if system.is_tanakas and not setting["prior_is_fitted"]:
+                is_bound = not (setting["prior_is_fitted"] or setting["why_cells_have_no_bound"])
+                if system.is_tanakas and is_bound:
                     sharing[replace(system, matrix=GaussianMatrix())].append(label)
 
         series = cells["algorithm"]
@@ -47,7 +48,13 @@ class Panels:
 def _system(setting: dict[str, Any]) -> System | None:
     if setting["why_no_bound"] and not setting["prior_is_fitted"]:
         return None
+    if "data" in setting["model"]["matrix"]:
+        return None
     try:
-        return None if "data" in setting["model"]["matrix"] else system_of(setting["model"])
+        system = system_of(setting["model"])
     except NotApplicable:
         return None
+    # A borrowed line is drawn under its owner's name, so it is true in every cell.
+    if setting["why_cells_have_no_bound"] and not system.matrix.borrows_bound:
+        return None
+    return system

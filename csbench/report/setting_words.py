@@ -1,5 +1,7 @@
 """What a reader must be told about an experiment's matrices, channels and signals."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +12,7 @@ from csbench.model.coupled import CoupledMatrix
 from csbench.model.matrices import LazyGaussianMatrix
 from csbench.model.standing import standing
 from csbench.runner.results import system_of
+from csbench.text import listed
 
 _OF_MATRIX = {
     CoupledMatrix.name: (
@@ -21,18 +24,25 @@ _OF_MATRIX = {
         "number of products with A or its transpose."
     ),
 }
-_BORROWED = (
+_BORROWED = "The coupled matrix's bound is the i.i.d. matrix's MMSE, in the cells where that holds."
+# Runs stored before format 3 have that MMSE in every cell, and a prior fitted to what is scored.
+_BORROWED_UNCHECKED = (
     "The coupled matrix is scored against the i.i.d. matrix's MMSE, which is not a bound for it in "
     "Regions 0 and 2: there it can do better by recovering a part of the signal."
+)
+_FITTED_TO_ITSELF = (
+    "Algorithms that are told a prior get one fitted to the signal's own histogram, which flatters "
+    "them. Lines in the figures are predictions for that prior."
 )
 _QUANTISED = (
     "Of the built-in algorithms, gamp uses the quantiser's bins. The others, the genie too, take "
     "the dequantised values as linear measurements."
 )
 _FITTED = (
-    "Algorithms that are told a prior get one fitted to the signal's own histogram, which flatters "
-    "them. Lines in the figures are predictions for that prior."
+    "Algorithms that are told a prior get one fitted to other data: {}. "
+    "Lines in the figures are predictions for that prior."
 )
+_BP = "Here bp is belief propagation (another name for gamp), not basis pursuit."
 
 
 def _settings(results: pd.DataFrame) -> list[dict[str, Any]]:
@@ -42,6 +52,44 @@ def _settings(results: pd.DataFrame) -> list[dict[str, Any]]:
 
 def notes(results: pd.DataFrame) -> Iterator[str]:
     yield from dict.fromkeys(note for each in _settings(results) for note in _notes(each))
+    yield from dict.fromkeys(_missing_references(results))
+    if _runs_bp(results):
+        yield _BP
+
+
+def oracles_are_told(results: pd.DataFrame) -> str:
+    """What follows "is told" in a sentence about the genie or another oracle."""
+    labels = defaultdict(list)
+    for setting in _settings(results):
+        labels[setting["oracles_are_told"]].append(setting["label"])
+    if len(labels) < 2:
+        return next(iter(labels), "the support")
+    return " or ".join(f"{told} (with {listed(own, most=3)})" for told, own in labels.items())
+
+
+def _missing_references(results: pd.DataFrame) -> Iterator[str]:
+    """Why cells that are among these results have no bound, and no genie in its place."""
+    if not {"setting", "genie_is_sound"} <= set(results):
+        return
+    labels, has_no_bound = results["setting"].to_numpy(), results["mmse"].isna().to_numpy()
+    without_bound = set(labels[has_no_bound])
+    without_either = set(labels[has_no_bound & ~results["genie_is_sound"].to_numpy(bool)])
+    for setting in _settings(results):
+        if setting["label"] in without_bound:
+            for reason in setting["why_cells_have_no_bound"]:
+                yield f"{reason}, so those cells have no bound."
+        if setting["label"] in without_either:
+            for reason in setting["why_cells_have_no_genie"]:
+                yield f"{reason}, so the genie is no reference there, and gaps are to guessing."
+
+
+def _runs_bp(results: pd.DataFrame) -> bool:
+    """By what each algorithm was defined as, since a label may say anything."""
+    present = set(results["algorithm"].unique())
+    return any(
+        label in present and re.fullmatch(r"bp(\(.*\))?", definition)
+        for label, definition in results.attrs.get("algorithms", {}).items()
+    )
 
 
 def _notes(setting: dict[str, Any]) -> Iterator[str]:
@@ -55,11 +103,13 @@ def _notes(setting: dict[str, Any]) -> Iterator[str]:
     if matrix in _OF_MATRIX:
         yield _OF_MATRIX[matrix]
     if matrix == CoupledMatrix.name and not setting["why_no_bound"]:
-        yield _BORROWED
+        yield _BORROWED if setting["cells_are_checked"] else _BORROWED_UNCHECKED
     if "channel" in model:
         yield _QUANTISED
-    if setting["prior_is_fitted"]:
-        yield _FITTED
+    if setting["prior_is_fitted_to"]:
+        yield _FITTED.format(setting["prior_is_fitted_to"])
+    elif setting["prior_is_fitted"]:
+        yield _FITTED_TO_ITSELF
     if signal := model.get("signals", {}).get("name"):
         yield KINDS["signal"][signal].credit
 
@@ -87,4 +137,7 @@ def _standing(setting: dict[str, Any]) -> str:
     if setting["why_no_bound"]:
         return f"absent for {setting['label'] or 'this model'}"
     system = system_of(setting["model"])
-    return f"{standing(system.prior, system.matrix)} for {system.matrix.name}"
+    words = f"{standing(system.prior, system.matrix)} for {system.matrix.name}"
+    if setting["why_cells_have_no_bound"]:
+        return f"{words}, but absent in the cells that the notes name"
+    return words

@@ -105,7 +105,8 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
     for row in board.itertuples():
         name = row.algorithm
         if row.told == "support":
-            yield f"{name} is told the support, so it is a reference and has no rank."
+            told = setting_words.oracles_are_told(results)
+            yield f"{name} is told {told}, so it is a reference and has no rank."
         elif pd.isna(row.rank) and not row.skipped:
             yield f"{name} has not reached every cell, so it has no rank."
         if row.skipped:

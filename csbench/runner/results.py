@@ -13,7 +13,14 @@ from csbench.kernels.arrays import Array
 from csbench.model import catalog
 from csbench.runner.outcomes import NO_COUNT, Outcomes
 from csbench.runner.provenance import hardware
-from csbench.runner.rows import STATUSES, Header, InputKind, SettingRecord, without_outputs
+from csbench.runner.rows import (
+    STATUSES,
+    CellRecord,
+    Header,
+    InputKind,
+    SettingRecord,
+    without_outputs,
+)
 from csbench.runner.store import Start, Store, collect, counted_solvers
 from csbench.theory.replica import NO_REGION, replica
 from csbench.theory.system import System
@@ -22,6 +29,7 @@ COLUMNS = [
     *("algorithm", "n", "m", "rate", "noise_var", "gamma_db", "trial", "status", "mse", "seconds"),
     *("iterations", "mmse", "bp_mse", "region", "guess_mse", "told", "is_genie", "instances"),
     *("message", "log", "products", "setting", "matrix", "channel", "signal", "elapsed", "machine"),
+    *("genie_is_sound", "snr_db"),
 ]
 
 _Chosen = tuple[str, Header, list[Start]]  # a folder, the header to go by, and all its starts
@@ -86,9 +94,17 @@ def _merge(first: Header, second: Header, folder: object) -> Header:
     for key, setting in max(own, theirs, key=len).items():
         cells = {*own.get(key, setting).cells, *theirs.get(key, setting).cells}
         in_order = sorted(cells, key=lambda cell: (cell[0], cell[1], -(cell[2] or 0)))
-        settings.append(replace(setting, cells=in_order))
+        by_cell = setting.by_cell
+        if by_cell is not None:
+            records = _by_cell(own.get(key, setting)) | _by_cell(theirs.get(key, setting))
+            by_cell = list(records.values())
+        settings.append(replace(setting, cells=in_order, by_cell=by_cell))
     trials = max(first.trials, second.trials)
     return replace(first, algorithms=list(entrants.values()), settings=settings, trials=trials)
+
+
+def _by_cell(setting: SettingRecord) -> dict[tuple[int, int, float | None], CellRecord]:
+    return {record.cell: record for record in setting.by_cell or []}
 
 
 def _require_same_inputs(chosen: list[_Chosen]) -> None:
@@ -137,12 +153,20 @@ def table(header: Header, outcomes: Outcomes) -> pd.DataFrame:
     frame.attrs["machine"], frame.attrs["machines"] = machines[-1], machines
     frame.attrs["algorithms"] = {entrant.label: entrant.definition for entrant in entrants}
     frame.attrs["model"] = header.settings[0].model
-    # pandas copies these at every step, so the cells are left out.
-    frame.attrs["settings"] = {
-        each.label: {key: value for key, value in asdict(each).items() if key != "cells"}
-        for each in header.settings
-    }
+    frame.attrs["settings"] = {each.label: _without_cells(each) for each in header.settings}
     return frame
+
+
+def _without_cells(setting: SettingRecord) -> dict[str, Any]:
+    """pandas copies `attrs` at every step, so of the cells only their distinct reasons are kept."""
+    described = asdict(setting)
+    del described["cells"], described["by_cell"]
+    records = setting.by_cell or []
+    return described | {
+        "cells_are_checked": setting.by_cell is not None,
+        "why_cells_have_no_bound": sorted({each.why_no_bound for each in records} - {""}),
+        "why_cells_have_no_genie": sorted({each.why_no_genie for each in records} - {""}),
+    }
 
 
 def _texts(choices: Any, picks: Array) -> Any:
@@ -174,6 +198,10 @@ def _cell_columns(setting: SettingRecord) -> dict[str, Array]:
         columns["gamma_db"] = np.round(-10 * np.log10(columns["noise_var"]), 9) + 0.0
     names = setting.names | {"setting": setting.label, "instances": setting.instances}
     columns |= {kind: np.full(len(n), name, object) for kind, name in names.items()}
+    by_cell = _by_cell(setting)
+    records = [by_cell.get(cell) or CellRecord(cell) for cell in setting.cells]
+    columns["genie_is_sound"] = np.array([not each.why_no_genie for each in records])
+    columns["snr_db"] = np.array([each.snr_db for each in records], float)
     if setting.why_no_bound:
         unknown = np.full(len(n), np.nan)
         return columns | {"mmse": unknown, "bp_mse": unknown, "region": np.full(len(n), NO_REGION)}
@@ -181,7 +209,12 @@ def _cell_columns(setting: SettingRecord) -> dict[str, Array]:
     theory = replica(
         system.prior, columns["rate"], columns["noise_var"], system.matrix, system.channel
     )
-    return columns | {"mmse": theory.mmse, "bp_mse": theory.bp_mse, "region": theory.region}
+    has_bound = np.array([not each.why_no_bound for each in records])
+    return columns | {
+        "mmse": np.where(has_bound, theory.mmse, np.nan),
+        "bp_mse": np.where(has_bound, theory.bp_mse, np.nan),
+        "region": np.where(has_bound, theory.region, NO_REGION),
+    }
 
 
 def system_of(model: dict[str, Any]) -> System:

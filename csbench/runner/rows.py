@@ -87,6 +87,17 @@ class Entrant(msgspec.Struct):
     """Whether the user asked for it to run again, so that no earlier row ever counts."""
 
 
+class CellRecord(msgspec.Struct, omit_defaults=True):
+    """What holds for one cell, and need not for the rest of its setting."""
+
+    cell: tuple[int, int, float | None]
+    why_no_bound: str = ""
+    why_no_genie: str = ""
+    """Why gaps cannot be measured from the genie."""
+    snr_db: float | None = None
+    """If the experiment stated its noise so, and there is any."""
+
+
 class SettingRecord(msgspec.Struct):
     """One matrix, channel and source of signals, with its cells."""
 
@@ -98,6 +109,11 @@ class SettingRecord(msgspec.Struct):
     names: dict[str, str] = {}
     prior_is_fitted: bool = False
     choices: list[str] = []
+    by_cell: list[CellRecord] | None = None
+    """Only the cells with something to record. None before format 3."""
+    oracles_are_told: str = "the support"
+    prior_is_fitted_to: str = ""
+    """Before format 3 it was fitted to the scored signal, and this is empty."""
 
 
 class Header(msgspec.Struct):

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from csbench.errors import InputError, positive, whole_number
@@ -12,19 +12,24 @@ from csbench.files import DataFile
 from csbench.model import catalog
 from csbench.model.cell import Cell
 from csbench.model.coupled import CoupledMatrix
-from csbench.model.instances import Model, Stack
+from csbench.model.genie_limits import oracles_are_told, why_no_genie
+from csbench.model.instances import Model
 from csbench.model.learning import fitted_prior
 from csbench.model.noise import NOISE_KEYS, noise_var_of
 from csbench.model.real_signals import RealSignal
+from csbench.model.stack import Stack
 from csbench.runner.axes import MAX_CELLS, axis
 from csbench.runner.parts import Part, file_table, parts
-from csbench.runner.rows import SettingRecord
+from csbench.runner.rows import CellRecord, SettingRecord
+from csbench.theory.coverage import why_no_bound_in
+from csbench.theory.system import System
 
 if TYPE_CHECKING:
     from csbench.runner.experiment import Experiment
 
 MAX_SETTINGS = 1000
 _MOST_CHOICES = 16
+_MOST_REDESIGNS = 4
 _INSTANCE_KEYS = {"matrix": "A", "signals": "x", "measurements": "y"}
 
 
@@ -36,7 +41,34 @@ class Setting:
     """Of its matrix, its channel and its signal."""
     label: str
     """Those names that differ within the experiment."""
-    prior_is_fitted: bool
+    prior_is_fitted_to: str
+    """Empty unless csbench chose the prior that algorithms are told."""
+    snr_db: dict[Cell, float]
+    """Of the cells whose noise was stated so."""
+
+    @cached_property
+    def _cells_without_bound(self) -> dict[Cell, str]:
+        """The exceptions, with their reasons, in a setting that theory covers."""
+        model = self.model
+        if model.why_no_bound:
+            return {}
+        return why_no_bound_in(System.of(model.prior, model.matrix, model.channel), self.cells)
+
+    @property
+    def lacks_bound(self) -> bool:
+        """In any of its cells."""
+        return bool(self.model.why_no_bound or self._cells_without_bound)
+
+    def _cell_records(self) -> Iterator[CellRecord]:
+        for cell in self.cells:
+            record = CellRecord(
+                cell,
+                why_no_bound=self._cells_without_bound.get(cell, ""),
+                why_no_genie=why_no_genie(self.model, cell) or "",
+                snr_db=self.snr_db.get(cell),
+            )
+            if record != CellRecord(cell):
+                yield record
 
     def record(self) -> SettingRecord:
         model, choices = self.model, []
@@ -52,8 +84,11 @@ class Setting:
             why_no_bound=model.why_no_bound,
             label=self.label,
             names=self.names,
-            prior_is_fitted=self.prior_is_fitted,
+            prior_is_fitted=bool(self.prior_is_fitted_to),
             choices=choices,
+            by_cell=list(self._cell_records()),
+            oracles_are_told=oracles_are_told(model),
+            prior_is_fitted_to=self.prior_is_fitted_to,
         )
 
 
@@ -81,7 +116,13 @@ def settings_of(experiment: "Experiment") -> Iterator[Setting]:
         if label and seen.setdefault(model.key, label) != label:
             raise InputError(f"{label} and {seen[model.key]} are the same instances.")
         is_fitted = experiment.prior is None and model.prior is not None
-        yield Setting(model, maker.cells(model), names, label, is_fitted)
+        levels = maker.cells(model)
+        cells = sorted(levels, key=lambda cell: (cell.n, cell.m, -(cell.noise_var or 0)))
+        snr_db = {}
+        if experiment.snr_db is not None:
+            snr_db = {cell: float(level) for cell, level in levels.items() if cell.noise_var}
+        fitted_to = signal.training if is_fitted else ""
+        yield Setting(model, tuple(cells), names, label, fitted_to, snr_db)
 
 
 def _brief(label: str, rivals: list[Part]) -> str:
@@ -105,9 +146,23 @@ def _parts(experiment: "Experiment") -> dict[str, list[Part]]:
 
 @cache
 def _real_signal(signal: RealSignal) -> tuple[Stack, Any]:
-    """Its coefficients, and the prior fitted to them."""
-    x = signal.vectors()
-    return Stack.of(signal, x), fitted_prior(x)
+    """Its coefficients, and a prior fitted to other signals."""
+    return Stack.of(signal, signal.vectors()), fitted_prior(signal.training_coefficients())
+
+
+def _cell(model: Model, n: int, m: int, key: str | None, level: Any) -> Cell:
+    """With the noise variance that a level of one of `NOISE_KEYS` states for this shape."""
+    if key is None:
+        return Cell(n, m, None)
+    cell = Cell(n, m, noise_var_of(key, level, model.signal_power))
+    if key != "snr_db":
+        return cell
+    # A matrix that is designed for the noise can change with it, and so change the power of A x.
+    for _ in range(_MOST_REDESIGNS):
+        before, cell = cell, Cell(n, m, noise_var_of(key, level, model.measured_power(cell)))
+        if cell == before:
+            break
+    return cell
 
 
 class _Maker:
@@ -147,7 +202,8 @@ class _Maker:
                 )
         return Model(self.seed, prior, matrix, channel, signals, measurements)
 
-    def cells(self, model: Model) -> tuple[Cell, ...]:
+    def cells(self, model: Model) -> dict[Cell, Any]:
+        """Each cell, with its noise level as the experiment states it."""
         matrix, lengths, rates = model.matrix, self.lengths, self.rates
         for stored in (matrix, model.signals):
             if isinstance(stored, Stack):
@@ -162,10 +218,10 @@ class _Maker:
             raise InputError("The experiment needs n, the number of unknowns.")
         if not rates and most_rows == math.inf:
             raise InputError("The experiment needs rate, the measurements per unknown.")
-        noise_vars = self._noise_vars(model)
-        if len(lengths) * len(rates) * len(noise_vars) > MAX_CELLS:
+        key, levels = self._noise_levels(model)
+        if len(lengths) * len(rates) * len(levels) > MAX_CELLS:
             raise InputError(f"An experiment may have at most {MAX_CELLS:,} cells.")
-        cells = set()
+        cells: dict[Cell, Any] = {}
         for n in lengths:
             if model.prior is not None:
                 model.prior.entries_per_block(n)
@@ -173,22 +229,22 @@ class _Maker:
                 if not 1 <= (m := round(rate * n)) <= most_rows:
                     limit = f"the matrix has {most_rows}" if m else "at least one is needed"
                     raise InputError(f"A rate of {rate:g} with n = {n} is {m} rows, and {limit}.")
-                cells |= {Cell(n, m, noise_var) for noise_var in noise_vars}
+                cells |= {_cell(model, n, m, key, level): level for level in levels}
         if not isinstance(matrix, Stack):
             matrix.check_rate(max(cell.m / cell.n for cell in cells))
             for cell in cells:
                 matrix.check(cell, model.prior)
-        return tuple(sorted(cells, key=lambda cell: (cell.n, cell.m, -(cell.noise_var or 0))))
+        return cells
 
-    def _noise_vars(self, model: Model) -> Sequence[float | None]:
+    def _noise_levels(self, model: Model) -> tuple[str | None, list[Any]]:
         given = [key for key in NOISE_KEYS if getattr(self.experiment, key) is not None]
         measured = model.measurements is not None
         if not given and measured:
-            return [None]
+            return None, [None]
         if len(given) != 1:
             found = f", not {' and '.join(given)}" if given else ""
             raise InputError(f"The experiment needs one of gamma_db, snr_db and noise_var{found}.")
         values = axis(given[0], getattr(self.experiment, given[0]))
         if measured and len(values) > 1:
             raise InputError(f"Measurements from a file have one noise level, not {len(values)}.")
-        return [noise_var_of(given[0], value, model.signal_power) for value in values]
+        return given[0], list(values)

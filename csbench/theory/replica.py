@@ -50,6 +50,14 @@ def _solve(curve: Curve, rate: Array, noise_var: Array) -> _Solution:
     return _Solution(best, first, mmse, bp_mse, 2 * stable - 1)
 
 
+def bp_mse_at_length(system: System, n: int, rate: Array, noise_var: Array) -> Array:
+    """State evolution with blocks as long as they are in a signal of length `n`."""
+    mse = np.zeros_like(rate)
+    for weight, mixture in system.prior.phases_at(n):
+        mse += weight * _solve(system.curve(mixture), rate, noise_var).bp_mse
+    return mse
+
+
 def regions_curve(prior: Prior) -> Curve | None:
     """The curve that a prior's regions come from. A few long blocks have none."""
     mixture = prior.phases[0][1]

@@ -88,7 +88,7 @@ def resolve(experiment: Experiment, inspect: Inspector) -> list[Solver]:
     _check_size(sum(len(entry.parameter_sets) for entry in entries), experiment)
     resolver = _Resolver(experiment.folder, inspect)
     solvers = [solver for entry in entries for solver in resolver.solvers(entry)]
-    lacks_bound = any(setting.model.why_no_bound for setting in experiment.settings)
+    lacks_bound = any(setting.lacks_bound for setting in experiment.settings)
     if lacks_bound and not any(solver.is_genie for solver in solvers):
         solvers += resolver.solvers(_Entry.of("genie"))
     labels = set()

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 from csbench.errors import whole_number
 from csbench.machine import require_memory, usable_cores, usable_memory
-from csbench.model.instances import Stack
+from csbench.model.stack import Stack
 from csbench.runner.experiment import Experiment
 from csbench.runner.rows import Row
 from csbench.runner.tasks import Job, Schedule
