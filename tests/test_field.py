@@ -117,6 +117,7 @@ def test_real_signals_get_predictions_and_credit_but_no_bound():
     assert set(results["n"]) == {256, 1024} and results["mmse"].isna().all()
     report = cs.Report(results)
     assert report.reference == "the genie" and "Lav Varshney" in report.markdown()
+    assert "fitted to other data" in report.markdown() and "NOAA" in report.markdown()
     drawn = report.figures["mse-rate"].svg
     assert "BP prediction for a fitted prior" in drawn and "MMSE" not in drawn
 

@@ -60,7 +60,9 @@ def _with_short_blocks(system: System, cells: list[Cell]) -> list[Cell]:
     rate = np.array([cell.m / cell.n for cell in cells])
     noise_var = np.array([cell.noise_var for cell in cells], float)
     told = replica(system.prior, rate, noise_var, system.matrix, system.channel).mmse
-    searching = bp_mse_at_length(system, cells[0].n, rate, noise_var)
+    # Least squares on k entries has an error of k / (M - k - 1), where the limit has k / (M - k).
+    n = cells[0].n
+    searching = bp_mse_at_length(system, n, np.maximum(rate - 1 / n, rate / 2), noise_var)
     agree = _is_within(_SHORT_BLOCKS_DB, searching, told, system.prior)
     return [cell for cell, is_long in zip(cells, agree, strict=True) if not is_long]
 
@@ -77,7 +79,7 @@ def uneven_rows_do_better(system: System, rate: float, noise_var: float) -> bool
     return not _is_within(_UNEVEN_ROWS_DB, mmse, envelope, prior)
 
 
-def _is_within(decibels: float, higher: Array, lower: Array, prior: Prior) -> Array:
+def _is_within(decibels: float, higher: Array, lower: Array | float, prior: Prior) -> Array:
     return higher <= lower * 10 ** (decibels / 10) + _EXACT * prior.marginal.variance
 
 
