@@ -114,6 +114,17 @@ def relative_duality_gap(A, y, x, penalty, block_length=1):
     return (primal - (y @ dual_point - 0.5 * dual_point @ dual_point)) / primal
 
 
+def lasso_by_sign_patterns(A, y, penalties):
+    """The best of the stationary points that each pattern of signs has."""
+    candidates = []
+    for signs in map(np.array, itertools.product([-1, 0, 1], repeat=A.shape[1])):
+        x, B = np.zeros(A.shape[1]), A[:, signs != 0]
+        if B.shape[1] <= len(B):
+            x[signs != 0] = np.linalg.solve(B.T @ B, B.T @ y - (penalties * signs)[signs != 0])
+            candidates.append(x)
+    return min(candidates, key=lambda x: 0.5 * np.sum((y - A @ x) ** 2) + penalties @ np.abs(x))
+
+
 def em_step(mixture, r, snr):
     """The weights, means and variances that one EM step gives."""
     weights, means, variances = (

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from csbench.algorithms.lasso_penalty import penalties_for
 from csbench.algorithms.lasso_solver import minimise
 from csbench.algorithms.products import products_of
-from csbench.algorithms.products.base import Products
 from csbench.algorithms.registry import Estimate, register, required
-from csbench.errors import InputError, non_negative, positive, whole_number
-from csbench.kernels.arrays import Array
+from csbench.algorithms.spectrum import Likeness
+from csbench.errors import InputError, positive, whole_number
 from csbench.model.problem import Problem
-from csbench.theory.lasso import practical_penalty
 
 _MAX_ITER = 100_000
 
@@ -54,26 +51,6 @@ def group_lasso(
     tol = None if tol is None else positive("tol", tol)
     max_iter = whole_number("max_iter", max_iter)
 
-    products = products_of(problems)
-    penalties = penalties_for(problems, products, penalty, block_length)
-    return minimise(products, penalties, block_length, tol, max_iter)
-
-
-def penalties_for(
-    problems: Sequence[Problem], products: Products, given: float | None, block_length: int
-) -> Array:
-    """The given penalty, or else theory's best for each problem."""
-    if given is not None:
-        return np.full(len(problems), non_negative("penalty", given))
-    reason = "sets the penalty unless you give one"
-    prior = required(problems, "prior", reason)[0]
-    noise_vars = np.array(required(problems, "noise_var", reason))
-    # Theory is for entries of variance 1/N; this matrix has `power` times that.
-    # A mean takes up energy, and tells no more than one measurement does.
-    mean = products.mean_energy[products.height] * products.has_mean
-    power = products.row_energy - mean / products.rows
-    # To 0.1 dB, so that the trials of a cell share one calculation.
-    with np.errstate(divide="ignore"):
-        levels = np.round(np.log10(noise_vars / np.where(power > 0, power, 1)), 2)
-    cells = zip((products.rows / products.n).tolist(), (10**levels).tolist(), strict=True)
-    return power * [practical_penalty(prior, *cell, block_length) for cell in cells]
+    likeness = Likeness(products_of(problems))
+    penalties = penalties_for(problems, likeness, penalty, block_length)
+    return minimise(likeness, penalties, block_length, tol, max_iter)

@@ -3,61 +3,91 @@
 AMP gets close in a few dozen sweeps if the matrix is like an i.i.d. one, but promises nothing.
 Accelerated proximal gradient steps on a working set of columns then converge for any matrix. They
 use the packed matrix for curvature only: each round starts from an exact gradient, which also
-gives the duality gap.
+gives the duality gap. Once those steps have cost as much as an active-set method would, that takes
+over, since conditioning does not slow it.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from csbench.algorithms.products.base import Products, Sweeper
+from csbench.algorithms import active_set
+from csbench.algorithms.lasso_optimality import (
+    Assessment,
+    block_norms,
+    loose_excess,
+    strict_excess,
+    vanishing_penalty,
+)
+from csbench.algorithms.products.base import Products
 from csbench.algorithms.registry import Estimate
+from csbench.algorithms.spectrum import Likeness
+from csbench.errors import OverBudget
 from csbench.kernels import lasso as steps
 from csbench.kernels.arrays import Array
 from csbench.theory.lasso import noise_threshold
 
-# Without `tol`: how far the optimality conditions may be missed, as a share of the penalty or
-# of the noise in the gradient. Those cause the minimiser's own error, which grows by that share.
-_DEFAULT_VIOLATION = 3e-4
-VANISHING_PENALTY = 1e-9  # stands in for 0, as a share of the penalty that gives x = 0
 # How much of the measurements' worth noise alone may take up. It is close to the minimax choice.
 _NOISE_SHARE = 0.75
 _MOST_AMP_STEPS = 1000
+_USUAL_SWEEPS = 40  # of a solve on an easy matrix
 _CANDIDATE = 0.8  # of the penalty: a gradient that may well pass it before the end
 _MOST_REDUCTION = 0.01  # asked of one round, well within what the packed matrix can deliver
+_MOST_SETBACKS = 10
+_SWEEPS_PER_CONDITION = 8
 _ONLY, _ANY_ROUNDING = np.zeros(1, np.intp), np.full((1, 1), np.inf)
 
 
-def _norms(vector: Array, length: int) -> Array:
-    if length == 1:
-        return np.abs(vector)
-    return np.sqrt(np.square(vector).reshape(*vector.shape[:-1], -1, length).sum(axis=-1))
-
-
 def minimise(
-    products: Products, penalties: Array, length: int, tol: float | None, max_iter: int
+    likeness: Likeness, penalties: Array, length: int, tol: float | None, max_iter: int
 ) -> list[Estimate]:
     """Solve every problem of a batch, with blocks of `length` entries."""
-    weights = products.energy.reshape(products.heights.size, -1, length).mean(axis=2)[
-        products.height
-    ]
-    x, penalties, iterations = _amp(products, weights, penalties, min(max_iter, _MOST_AMP_STEPS))
-    return [
-        _Finisher(products, k, weights[k], penalties[k], tol).run(x[k], iterations[k], max_iter)
-        for k in range(len(x))
-    ]
+    products, count = likeness.products, len(penalties)
+    weights = products.energy.reshape(products.heights.size, -1, length).mean(axis=2)
+    weights = weights[products.height]
+    # An operator that is known to be benign may be lazy, and must not be asked for columns.
+    may_be_hard = not likeness.is_standard
+    shape = products.y.shape[1], products.n
+    is_small = active_set.fits(*shape) and active_set.cost_in_sweeps(*shape) < _USUAL_SWEEPS
+    pivots_at_once = may_be_hard and length == 1 and is_small
+    if pivots_at_once:
+        x, iterations = np.zeros((count, products.n)), np.zeros(count, int)
+        for k in np.flatnonzero(penalties == 0).tolist():
+            _, gradient = products.residual_and_gradient(k, x[k])
+            penalties[k] = vanishing_penalty(np.abs(gradient), weights[k])
+    else:
+        x, iterations = _amp(products, weights, penalties, min(max_iter, _MOST_AMP_STEPS))
+
+    estimates = []
+    for k in range(count):
+        is_benign = tol is None and likeness.is_benign(k)
+        finisher = _Finisher(products, k, weights[k], penalties[k], tol, is_benign, may_be_hard)
+        if pivots_at_once:
+            finisher.start_pivoting(np.arange(products.n))
+        estimates.append(finisher.run(x[k], int(iterations[k]), max_iter))
+    return estimates
+
+
+def refined(products: Products, x: Array, penalty: float, max_iter: int) -> Estimate:
+    """The minimiser for a single problem on any matrix, from an x that is thought to be close."""
+    finisher = _Finisher(
+        products, 0, products.energy[0], penalty, tol=None, is_benign=False, may_be_hard=True
+    )
+    return finisher.run(x, 0, max_iter)
 
 
 def _amp(
     products: Products, weights: Array, penalties: Array, max_iter: int
-) -> tuple[Array, Array, Array]:
-    """A start for each problem, its positive penalty, and the sweeps used."""
+) -> tuple[Array, Array]:
+    """A start for each problem, and the sweeps used. It makes `penalties` positive, in place."""
     sweeper, live, count = products.sweeper(), products.tallest_first, len(weights)
     (x, back), z = np.zeros((2, count, products.n)), np.zeros(products.y.shape)
     allowance, length = np.full((count, 1), np.inf), products.n // weights.shape[1]
     sweeper.sweep(x, z, live, back, allowance)
-    penalties = np.where(penalties > 0, penalties, VANISHING_PENALTY * _norms(back, length).max(1))
+    for k in np.flatnonzero(penalties == 0).tolist():
+        penalties[k] = vanishing_penalty(block_norms(back[k], length), weights[k])
     states, ended = np.zeros((count, steps.STATE_SIZE)), np.zeros(count, bool)
     for k, rows in enumerate(products.rows.tolist()):
         alpha = noise_threshold(_NOISE_SHARE * min(rows / products.n, 1), length)
@@ -70,22 +100,11 @@ def _amp(
             live, seen = live[~ended[live]], ended.tobytes()
         if not live.size or iteration == max_iter:
             break
-        sweeper.sweep(x, z, live, back, allowance)
-    return x, penalties, states[:, steps.ITERATIONS].astype(int)
-
-
-@dataclass(frozen=True)
-class _Assessment:
-    """An exact look at one iterate. `sizes` and `pulls` are the block norms of x and `A^T r`."""
-
-    x: Array
-    gradient: Array
-    sizes: Array
-    pulls: Array
-    squared_residual: float
-
-    def objective(self, penalty: float) -> float:
-        return 0.5 * self.squared_residual + penalty * self.sizes.sum()
+        try:
+            sweeper.sweep(x, z, live, back, allowance)
+        except OverBudget:  # the finisher meets it too, and returns this iterate
+            break
+    return x, states[:, steps.ITERATIONS].astype(int)
 
 
 @dataclass
@@ -95,72 +114,89 @@ class _Finisher:
     weight: Array
     penalty: float
     tol: float | None
+    is_benign: bool
+    may_be_hard: bool
 
     def __post_init__(self) -> None:
         self.length = self.products.n // self.weight.size
-        self.rows = self.products.rows[self.k]
-        self.curvature = 0.0
-        self.typical_weight = np.partition(self.weight, middle := self.weight.size // 2)[middle]
+        self.rows = int(self.products.rows[self.k])
+        seen = self.weight[self.weight > 0] if self.weight.any() else np.ones(1)
+        self.typical_weight = np.partition(seen, seen.size // 2)[seen.size // 2]
+        self.curvature, self.sweeps, self.setbacks = 0.0, 0, 0
+        self.pivoting: active_set.ActiveSet | None = None
+
+    def start_pivoting(self, columns: Array) -> None:
+        self.pivoting = active_set.ActiveSet(self.products, self.k)
+        self.pivoting.include(columns)
 
     def run(self, x: Array, iterations: int, max_iter: int) -> Estimate:
-        now, exact, setbacks = self._assess(x), False, 0
-        if now.objective(self.penalty) > 0.5 * np.square(self.products.y[self.k]).sum():
-            now = self._assess(np.zeros_like(x))
-        least_excess = np.inf
-        while (excess := self._excess(now)) > 1 and iterations < max_iter and setbacks < 10:
-            # Far from the solution, a larger penalty is a quicker way towards it.
-            penalty = max(self.penalty, 0.2 * now.pulls.max())
-            blocks = self._working_set(now, penalty)
-            columns = (blocks[:, None] * self.length + np.arange(self.length)).ravel()
-            sweeper = self.products.restricted(self.k, columns, penalty, exact)
-            reduction = (
-                0.1 if penalty > self.penalty else min(max(0.5 / excess, _MOST_REDUCTION), 0.3)
-            )
-            x = np.zeros_like(x)
-            x[columns], used = self._descend(
-                now, sweeper, blocks, columns, penalty, reduction, max_iter - iterations
-            )
-            before, now, iterations = now, self._assess(x), iterations + used
-            # The objective stops showing progress long before the gradient does.
-            lower = now.objective(penalty) < before.objective(penalty) * (1 - 1e-13)
-            if not (lower or self._excess(now) < 0.9 * min(least_excess, excess)):
-                setbacks, exact = setbacks + 1, True
-            least_excess = min(least_excess, excess)
-        details = {"penalty": float(self.penalty), "duality_gap": self._gap(now)}
-        return Estimate(now.x, iterations, excess <= 1, details)
+        details = {"penalty": float(self.penalty), "duality_gap": math.nan}
+        try:
+            now = self._assess(x)
+            if not now.objective(self.penalty) <= 0.5 * np.square(self.products.y[self.k]).sum():
+                x = np.zeros_like(x)
+                now = self._assess(x)
+            excess = least_excess = self._excess(now)
+            while excess > 1 and iterations < max_iter and self.setbacks < _MOST_SETBACKS:
+                penalty = self._next_penalty(now)
+                x, used = self._round(now, penalty, excess, max_iter - iterations)
+                iterations += used
+                before, now = now, self._assess(x)
+                excess = self._excess(now)
+                # The objective stops showing progress long before the gradient does.
+                lower = now.objective(penalty) < before.objective(penalty) * (1 - 1e-13)
+                if not (lower or excess < 0.9 * least_excess):
+                    self.setbacks += 1
+                least_excess = min(least_excess, excess)
+        except OverBudget:  # a lazy matrix allows no more products, not even to judge x
+            return Estimate(x, iterations, False, details)
+        details["duality_gap"] = now.gap(self.penalty)
+        return Estimate(x, iterations, bool(excess <= 1), details)
 
-    def _assess(self, x: Array) -> _Assessment:
-        residual, gradient = self.products.residual_and_gradient(self.k, x)
-        sizes, pulls = _norms(x, self.length), _norms(gradient, self.length)
-        return _Assessment(x, gradient, sizes, pulls, np.square(residual).sum())
+    def _assess(self, x: Array) -> Assessment:
+        return Assessment.of(x, *self.products.residual_and_gradient(self.k, x), self.length)
 
-    def _gap(self, now: _Assessment) -> float:
-        """The duality gap over the objective, with the residual scaled to be dual feasible."""
-        scale = self.penalty / now.pulls.max() if now.pulls.max() > self.penalty else 1.0
-        gap = 0.5 * now.squared_residual * (1 - scale) ** 2
-        gap += self.penalty * now.sizes.sum() - scale * (now.x * now.gradient).sum()
-        return float(max(gap, 0) / now.objective(self.penalty)) if gap else 0.0
-
-    def _excess(self, now: _Assessment) -> float:
+    def _excess(self, now: Assessment) -> float:
         """How many times too far from optimal the iterate is."""
         if self.tol is not None:
-            return self._gap(now) / self.tol
-        active = now.sizes > 0
-        direction = now.x / np.repeat(np.where(active, now.sizes, 1), self.length)
-        missed = _norms(now.gradient - self.penalty * direction, self.length)
-        missed = np.maximum(missed - self.penalty * ~active, 0)
-        if not missed.any():
-            return 0.0
-        # Weak columns magnify both the violation and the penalty's own bias.
-        involved = active | (missed > 0)
-        leverage = self.weight[involved] ** -2
-        spread = math.sqrt((missed[involved] ** 2 * leverage).sum() / leverage.sum())
-        # As the support fills the measurements, slow modes magnify what is left.
-        room = min(max(5 * (1 - np.count_nonzero(active) / self.rows), 0.01), 1)
-        noise = np.sqrt(self.typical_weight * now.squared_residual / self.rows)
-        return spread / (_DEFAULT_VIOLATION * room * max(self.penalty, noise))
+            return now.gap(self.penalty) / self.tol
+        if self.is_benign:
+            return loose_excess(now, self.penalty, self.weight, self.typical_weight, self.rows)
+        return strict_excess(now, self.penalty, self.weight)
 
-    def _working_set(self, now: _Assessment, penalty: float) -> Array:
+    def _next_penalty(self, now: Assessment) -> float:
+        """Far from the solution, a larger penalty is a quicker way towards it."""
+        if self.pivoting and self.pivoting.columns.size == self.products.n:
+            return self.penalty
+        return max(self.penalty, 0.2 * now.pulls.max())
+
+    def _round(
+        self, now: Assessment, penalty: float, excess: float, max_iter: int
+    ) -> tuple[Array, int]:
+        """A better x from one working set, by whichever method is due, and the steps used."""
+        blocks = self._working_set(now, penalty)
+        if self.may_be_hard and self.length == 1 and active_set.fits(self.rows, blocks.size):
+            sweeps_left = int(active_set.cost_in_sweeps(self.rows, blocks.size)) - self.sweeps
+            if self.pivoting is None and (sweeps_left <= 0 or self.setbacks > 1):
+                self.start_pivoting(blocks)
+            if self.pivoting:
+                self.pivoting.include(blocks)
+                return self.pivoting.minimise(now.x, now.gradient, penalty, max_iter)
+            max_iter = min(max_iter, sweeps_left)
+        reduction = 0.1 if penalty > self.penalty else min(max(0.5 / excess, _MOST_REDUCTION), 0.3)
+        x, used = self._descend(now, blocks, penalty, reduction, max_iter)
+        self.sweeps += used
+        if self.may_be_hard and used > self._most_benign_sweeps(now.x, x):
+            self.is_benign = False
+        return x, used
+
+    def _most_benign_sweeps(self, before: Array, after: Array) -> float:
+        """A round that takes more has met correlated columns, whatever the spectrum showed."""
+        root = math.sqrt(max(np.count_nonzero(before), np.count_nonzero(after)) / self.rows)
+        # The condition number of that many i.i.d. columns is (1 + root) / (1 - root).
+        return _SWEEPS_PER_CONDITION * (1 + root) / (1 - root) if root < 1 else math.inf
+
+    def _working_set(self, now: Assessment, penalty: float) -> Array:
         active = now.sizes > 0
         candidates = np.flatnonzero(~active & (now.pulls > _CANDIDATE * penalty))
         room = max(active.sum(), 50)
@@ -171,16 +207,11 @@ class _Finisher:
         return np.flatnonzero(active)
 
     def _descend(
-        self,
-        now: _Assessment,
-        sweeper: Sweeper,
-        blocks: Array,
-        columns: Array,
-        penalty: float,
-        reduction: float,
-        max_iter: int,
+        self, now: Assessment, blocks: Array, penalty: float, reduction: float, max_iter: int
     ) -> tuple[Array, int]:
         """Step on the working set until the steps have shrunk by `reduction`."""
+        columns = (blocks[:, None] * self.length + np.arange(self.length)).ravel()
+        sweeper = self.products.restricted(self.k, columns, penalty, exact=self.setbacks > 0)
         weight, vectors = self.weight[blocks], np.zeros((steps.VECTORS, columns.size))
         vectors[[steps.START, steps.X, steps.POINT, steps.LAST_POINT]] = now.x[columns]
         vectors[[steps.START_GRADIENT, steps.LAST_GRADIENT]] = now.gradient[columns]
@@ -190,12 +221,15 @@ class _Finisher:
         scalars = np.array([max(0.8 * self.curvature, guess), 0.0])
         offset, back = np.zeros((2, 1, columns.size))
         z, wanted = np.zeros((1, self.rows)), 0.0
-        for used in range(1, max_iter + 1):
-            size = steps.accelerated_step(weight, penalty, back[0], vectors, scalars, offset[0])
-            wanted = wanted or reduction * size
-            if not size > wanted or used == max_iter:
-                break
-            z.fill(0)
-            sweeper.sweep(offset, z, _ONLY, back, _ANY_ROUNDING)
+        with suppress(OverBudget):  # `run` meets it too, and returns this iterate
+            for used in range(1, max_iter + 1):
+                size = steps.accelerated_step(weight, penalty, back[0], vectors, scalars, offset[0])
+                wanted = wanted or reduction * size
+                if not size > wanted or used == max_iter:
+                    break
+                z.fill(0)
+                sweeper.sweep(offset, z, _ONLY, back, _ANY_ROUNDING)
         self.curvature = scalars[steps.CURVATURE]
-        return vectors[steps.X], used
+        x = np.zeros_like(now.x)
+        x[columns] = vectors[steps.X]
+        return x, used

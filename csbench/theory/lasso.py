@@ -33,7 +33,7 @@ class LassoPrediction:
     penalty: Any
 
 
-class _SoftThreshold:
+class SoftThreshold:
     """Soft thresholding of a prior. Methods take the index of one of its phases for each point."""
 
     def __init__(self, prior: Prior, block_length: int) -> None:
@@ -54,15 +54,15 @@ class _SoftThreshold:
         self.least_tau = _NOISELESS * np.sqrt(marginal.power)
 
     def evaluate(self, phase: Array, tau: Array, alpha: Array) -> Array:
+        return self._evaluate(self.weights.take(phase, axis=0), tau, alpha)
+
+    def evaluate_marginal(self, tau: Array, alpha: Array) -> Array:
+        """`evaluate` for the mean of the phases."""
+        return self._evaluate(np.tile(self.components[0], (tau.size, 1)), tau, alpha)
+
+    def _evaluate(self, weights: Array, tau: Array, alpha: Array) -> Array:
         out = np.empty((3, tau.size))
-        arguments = (
-            self.weights.take(phase, axis=0),
-            self.components,
-            self.block_length,
-            tau,
-            alpha,
-            out,
-        )
+        arguments = weights, self.components, self.block_length, tau, alpha, out
         soft_threshold_risk(*arguments, microseconds=0.01 * tau.size)
         return out
 
@@ -98,7 +98,7 @@ class _SoftThreshold:
             return find_root(
                 lambda a, i: a * (rates[i] - self.evaluate(phases[i], tau[i], a)[1]) - wanted[i],
                 wanted / rates,
-                2 * wanted / rates + np.sqrt(self.block_length) + 8 + self._reach / tau,
+                2 * wanted / rates + np.sqrt(self.block_length) + 8 + self.reach / tau,
                 guess=wanted / rates + np.sqrt(self.block_length),
                 tolerance=1e-7,
             )
@@ -117,7 +117,7 @@ class _SoftThreshold:
         return np.where(exact, 0, risk), np.where(exact, 0, alpha * tau * (rate - derivative))
 
     @property
-    def _reach(self) -> float:
+    def reach(self) -> float:
         """A norm that no block of the signal exceeds."""
         _, means, variances = self.components
         return float(np.max(np.abs(means) + np.sqrt(variances) * (9 + np.sqrt(self.block_length))))
@@ -153,7 +153,7 @@ def lasso_prediction(
 ) -> LassoPrediction:
     """The LASSO's MSE at its best penalty; with `block_length`, the group LASSO's."""
     shape, (rate, noise_var) = flatten(rate=rate, noise_var=noise_var)
-    threshold = _SoftThreshold(prior, block_length)
+    threshold = SoftThreshold(prior, block_length)
     mse, penalty = threshold.solve_phases(rate, noise_var)
     if threshold.probabilities.size > 1:
         mse, penalty = threshold.compromise(rate, noise_var, penalty)
@@ -169,7 +169,7 @@ def practical_penalty(prior: Prior, rate: float, noise_var: float, block_length:
     best = lasso_prediction(prior, rate, noise_var, block_length=block_length)
     if block_length == 1 or best.mse == 0:
         return best.penalty
-    threshold = _SoftThreshold(prior, block_length)
+    threshold = SoftThreshold(prior, block_length)
     larger = np.sqrt(prior.marginal.power * block_length) * _LARGER_PENALTIES
     mse = threshold.solve_phases(np.array([rate]), np.array([noise_var]), larger)[0]
     as_good = 10 * np.log10(mse @ threshold.probabilities / best.mse) < _AS_GOOD_DB
@@ -178,14 +178,14 @@ def practical_penalty(prior: Prior, rate: float, noise_var: float, block_length:
 
 def donoho_tanner(prior: Prior, *, block_length: int = 1) -> float:
     """The rate above which the LASSO recovers the signal exactly when there is no noise."""
-    threshold = _SoftThreshold(prior, block_length)
+    threshold = SoftThreshold(prior, block_length)
     return float(threshold.transition(np.arange(threshold.probabilities.size)).max())
 
 
 @lru_cache(maxsize=1024)
 def noise_threshold(derivative: float, block_length: int) -> float:
     """The alpha at which soft thresholding pure noise has the given mean derivative."""
-    threshold = _SoftThreshold(BlockBernoulliGaussian(1.0, block_length), block_length)
+    threshold = SoftThreshold(BlockBernoulliGaussian(1.0, block_length), block_length)
     tau, centre = np.array([1e9]), np.sqrt([block_length])  # noise that drowns any signal
     return find_root(
         lambda alpha, phase: derivative - threshold.evaluate(phase, tau, alpha)[1],

@@ -82,6 +82,19 @@ class Products(ABC):
     def residual_and_gradient(self, k: int, x: Array) -> tuple[Array, Array]:
         """`r = y - A x` and `A^T r` for problem k, in full precision."""
 
+    def columns(self, k: int, columns: Array) -> Array:
+        """Some of problem k's columns, in order, as float64. Each costs an operator a product."""
+        A = self.matrices[k]
+        if isinstance(A, np.ndarray):
+            entries = A if columns.size == self.n else A.take(columns, axis=1)
+            return entries.astype(float, copy=False)
+        entries = np.empty((A.shape[0], columns.size))
+        for place, column in enumerate(columns.tolist()):
+            unit = np.zeros(self.n)
+            unit[column] = 1
+            entries[:, place] = A @ unit
+        return entries
+
 
 def back_project(A: Any, z: Array) -> Array:
     try:
