@@ -155,6 +155,9 @@ def _ends_alike_on(budgets: dict[str, Any], earlier: dict[str, Any], row: Row) -
         return False
     products = row.products or 0
     most_gb = min(earlier["memory_gb"], 8e-9 * (products + 1) * (row.m + row.n))
+    may_have_run_out = products >= earlier["max_products"] or most_gb == earlier["memory_gb"]
+    if may_have_run_out and row.status == "not-converged":  # it returned its last iterate
+        return False
     return products <= budgets["max_products"] and most_gb <= budgets["memory_gb"]
 
 
