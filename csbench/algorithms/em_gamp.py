@@ -22,6 +22,19 @@ from csbench.model.problem import Problem
 # The components other than zero, for non-zeros of unit power: weights, means and variances.
 _SHAPE = np.array([[0.5, 0.25, 0.25], [0.0, -0.8, 0.8], [1.6, 0.3, 0.3]])
 _MOST_ACTIVE = 0.5
+_OUTLYING = 100  # a column's energy over the median one's
+
+
+def _signal_power(y: Array, products: Products) -> float:
+    """A first guess at the mean of x^2, which errs upwards if a few columns are far the largest.
+
+    Their entries of x may well be zero. EM narrows a prior that is too wide, but it takes the
+    whole signal for noise if the prior is too narrow.
+    """
+    energy = products.energy[0]
+    if energy.max() > _OUTLYING * energy.min():
+        energy = np.minimum(energy, _OUTLYING * np.median(energy[energy > 0]))
+    return float(np.square(y).sum() / (energy.sum() or y.size))
 
 
 @register("em-gamp", needs="nothing")
@@ -33,7 +46,7 @@ def em_gamp(problem: Problem, *, tol: float = 1e-4, max_iter: int | None = None)
     learned: list[LearnedMixture] = []
 
     def beliefs(own: Sequence[Problem], products: Products) -> Beliefs:
-        power = np.mean(own[0].y ** 2) / (products.row_energy[0] or 1)
+        power = _signal_power(own[0].y, products)
         active = min(0.4 * problem.m / problem.n, _MOST_ACTIVE)
         weights, means, variances = _SHAPE
         scale = power / (active * weights @ (means**2 + variances))

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from csbench.algorithms import gamp_checks, row_strips
 from csbench.algorithms.products import products_of
 from csbench.algorithms.products.base import BACKWARD, FORWARD, Products, back_project
-from csbench.algorithms.products.stored import residual_and_gradient
+from csbench.algorithms.products.stored import StoredProducts, residual_and_gradient
 from csbench.algorithms.registry import Estimate
 from csbench.errors import positive, whole_number
 from csbench.kernels import gamp as rules
@@ -21,6 +23,9 @@ from csbench.model.problem import Problem
 _RESOLUTION = 1e-26  # of the measurements' power
 _RESTART_DAMPING = 0.3
 _HEAVY_DAMPING = 0.3
+_MOST_MISJUDGED = 3  # the ratio of two levels that should agree
+_UNEXPLAINED_SHARE = 0.01  # of the median of y^2
+_MOST_SPREAD = 0.3  # a condition number of 10 at rate 0.5 gives 0.8
 _MOST_RESTARTS = 3
 _MAX_ITER = 1000
 _MAX_ITER_PER_STRIP = 80
@@ -46,10 +51,26 @@ def solve(
     tol = positive("tol", tol)
     max_iter = None if max_iter is None else whole_number("max_iter", max_iter)
     products = products_of(problems)
+    if isinstance(products, StoredProducts) and products.has_outliers():
+        sizes = row_strips.row_sizes(products.A, products.energy[-1])
+        if row_strips.are_uneven(sizes):
+            del products
+            return [_solve_in_strips(each, sizes, beliefs, tol, max_iter) for each in problems]
     if not any(products.has_mean):
         return _Iteration(problems, products, beliefs).run(tol, max_iter)
     del products
     return [_solve_centred(problem, beliefs, tol, max_iter) for problem in problems]
+
+
+def _solve_in_strips(
+    problem: Problem, sizes: Array, beliefs: BeliefsOf, tol: float, max_iter: int | None
+) -> Estimate:
+    """The first beliefs come from the strip with the most rows: a few large rows would mislead."""
+    whole = row_strips.in_strips(problem, sizes[: problem.m])
+    bulk = [row_strips.last_strip(whole)]
+    believed = beliefs(bulk, products_of(bulk))
+    (estimate,) = _Iteration([whole], products_of([whole]), lambda *_: believed).run(tol, max_iter)
+    return estimate
 
 
 def _solve_centred(
@@ -175,12 +196,46 @@ class _Iteration:
 
     def _estimate(self, k: int) -> Estimate:
         """Short of convergence, the last iterate is kept only if it fits about as well as any."""
-        state, converged = self.states[k].tolist(), self.outcomes[k] == rules.CONVERGED
-        if state[rules.DAMPING] <= _HEAVY_DAMPING:
-            # That much brings it to rest anywhere, even far from explaining the measurements.
-            level = self.levels[k, :, rules.V].max() + state[rules.NOISE_VAR] + state[rules.FLOOR]
-            converged &= state[rules.MISFIT] < 3 * level
+        state = self.states[k].tolist()
+        converged = self.outcomes[k] == rules.CONVERGED and self._is_true_rest(k, state)
         fits = not self.restarts[k] and state[rules.MISFIT] <= 2 * state[rules.LEAST_MISFIT]
         x = self.x[k] if converged or fits else self.vectors[k, rules.BEST_X]
         learned = {"noise_var": state[rules.NOISE_VAR]} if state[rules.LEARNS_NOISE] else {}
         return Estimate(x, int(state[rules.ITERATIONS]), converged, learned)
+
+    def _is_true_rest(self, k: int, state: list[float]) -> bool:
+        """Whether steps have ceased because x is BP's answer, and not for some other reason."""
+        problem, products, x = self.problems[k], self.products, self.x[k]
+        noise_var, floor = state[rules.NOISE_VAR], state[rules.FLOOR]
+        if floor > noise_var:
+            energy = products.energy[products.height[k]]
+            if not gamp_checks.is_resolved(floor, problem, energy, x):
+                return False
+        v, _, precision = self.levels[k, -1].tolist()
+        if state[rules.LEARNS_NOISE] and not noise_var and v > floor:
+            # A residual far under its predicted level means that the learned prior is too wide.
+            shown = np.mean(np.square(self.s[k, self.strips[-1, rules.TOP] :] / precision))
+            if v > _MOST_MISJUDGED * shown:
+                return False
+        if state[rules.DAMPING] <= _HEAVY_DAMPING and not self._holds_despite_damping(k, state):
+            return False
+        if isinstance(products, StoredProducts) and products.is_packed:
+            return gamp_checks.fits_first_rows(problem, x, self.s[k], 1 / precision)
+        return True
+
+    def _holds_despite_damping(self, k: int, state: list[float]) -> bool:
+        """Heavy damping brings GAMP to rest anywhere, even far from explaining the measurements."""
+        variances, noise = self.levels[k, :, rules.V], state[rules.NOISE_VAR] + state[rules.FLOOR]
+        if not state[rules.MISFIT] < _MOST_MISJUDGED * (variances.max() + noise):
+            return False
+        if self._excess_spread < _MOST_SPREAD:
+            return True  # GAMP is derived for such matrices, so even a high error is BP's own
+        # On any other, error hides in the weak directions, and V no longer measures it.
+        v, y = variances[-1], self.problems[k].y[self.strips[-1, rules.TOP] :]
+        if state[rules.LEARNS_NOISE] and v + noise > _UNEXPLAINED_SHARE * np.median(y**2):
+            return False  # what it failed to explain, it may have taken for noise
+        return bool(self._excess_spread * v / (v + noise) < _MOST_SPREAD)
+
+    @cached_property
+    def _excess_spread(self) -> float:
+        return gamp_checks.excess_spread(self.products.A, self.products.energy[-1])

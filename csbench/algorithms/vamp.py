@@ -7,14 +7,17 @@ other did not tell it: with `r` its input, `x` its estimate and `alpha` the mean
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from csbench.algorithms.linear_step import LinearStep, linear_step
 from csbench.algorithms.registry import Estimate, register, required
 from csbench.errors import positive, whole_number
+from csbench.kernels.arrays import Array
+from csbench.machine import require_memory
 from csbench.model.priors import Prior
 from csbench.model.problem import Problem
 
@@ -22,6 +25,8 @@ _RESOLUTION = 1e-26  # of the prior's variance
 _MOST_ALPHA = 0.99
 _FIRST_DAMPING, _LEAST_DAMPING = 0.9, 0.2
 _PATIENCE = 10
+_FEWEST_ROWS = 16  # with fewer, the columns' norms differ by chance
+_UNEVEN = 2.5  # the ratio of the columns' norms at the ninth decile and the first
 
 
 @register("vamp", batched=True)
@@ -36,25 +41,88 @@ def vamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000
     found: dict[int, Estimate] = {}
     for _, group in groupby(sorted(problems, key=lambda p: p.m), key=lambda p: p.m):
         alike = list(group)
-        step = linear_step(alike[0].A)
-        found |= {id(problem): _iterate(problem, prior, step, tol, max_iter) for problem in alike}
+        least_noise = min(problem.noise_var or 0.0 for problem in alike)
+        A, units = _with_even_columns(alike[0].A)
+        step = linear_step(A, least_noise / prior.marginal.variance)
+        for problem in alike:
+            found[id(problem)] = _iterate(problem, prior, step, units, tol, max_iter)
     return [found[id(problem)] for problem in problems]
 
 
+def _deciles(norms: Array) -> tuple[float, float]:
+    """The first and the ninth, among the norms that are not zero."""
+    seen = np.sort(norms[norms > 0])
+    return (seen[seen.size // 10], seen[-1 - seen.size // 10]) if seen.size else (0.0, 0.0)
+
+
+def _with_even_columns(A: Any) -> tuple[Any, Array | None]:
+    """`A / units` and the units, if the columns differ too much for one variance to suit all."""
+    if not isinstance(A, np.ndarray) or len(A) < _FEWEST_ROWS:
+        return A, None
+    low, high = _deciles(np.sqrt(np.einsum("ij,ij->j", A, A, dtype=float)))
+    if high <= _UNEVEN * low:
+        return A, None
+    # Again with rows of one norm, in case a few large rows were the cause.
+    weights = 1 / (np.einsum("ij,ij->i", A, A, dtype=float) + 1e-300)
+    norms = np.sqrt(np.einsum("ij,ij,i->j", A, A, weights, dtype=float))
+    low, high = _deciles(norms)
+    if high <= _UNEVEN * low:
+        return A, None
+    require_memory(8 * A.size, "A copy of the matrix with even columns")
+    # A few outlying columns do no harm as they are, and as units they would set every variance.
+    units = np.clip(norms, low / _UNEVEN, high * _UNEVEN) / math.sqrt(low * high)
+    return A / units, units
+
+
+def _denoiser_in_units(prior: Prior, units: Array | None, *arrays: Array) -> Callable[[], None]:
+    """`Prior.denoiser` for `units * x`."""
+    if units is None:
+        return prior.denoiser(*arrays)
+    r, snr, mean, variance = arrays
+    own_r, own_snr = np.empty((2, *r.shape))
+    denoise_x = prior.denoiser(own_r, own_snr, mean, variance)
+
+    def denoise() -> None:
+        own_r[:], own_snr[:] = r / units, snr * units**2
+        denoise_x()
+        mean[:], variance[:] = mean * units, variance * units**2
+
+    return denoise
+
+
+def _ignores_signal(problem: Problem, prior: Prior, linear: LinearStep) -> bool:
+    """Whether y holds more than noise in directions that even the SVD could not resolve."""
+    assert problem.noise_var is not None
+    lost = linear.unresolved(problem.noise_var / prior.marginal.variance)
+    if not lost.any():
+        return False
+    # The median, since a few large measurements are what hides the others.
+    rounding = 100 * _RESOLUTION * np.median(problem.y**2)
+    return bool(np.mean(linear.rotate(problem.y)[lost] ** 2) > 25 * problem.noise_var + rounding)
+
+
 def _iterate(
-    problem: Problem, prior: Prior, linear: LinearStep, tol: float, max_iter: int
+    problem: Problem,
+    prior: Prior,
+    linear: LinearStep,
+    units: Array | None,
+    tol: float,
+    max_iter: int,
 ) -> Estimate:
+    """The iterates are those of `units * x`."""
+    scale = 1.0 if units is None else units
     n, marginal = problem.n, prior.marginal
     floor = _RESOLUTION * marginal.variance
     x, r, snr, mean, variance = np.full((5, 1, n), marginal.mean)
-    belief, belief_var = x[0].copy(), marginal.variance
+    x *= scale
+    belief, belief_var = x[0].copy(), marginal.variance * float(np.mean(scale**2))
     noisy_var, damping, stalled = 0.0, 1.0, 0
     least_step = least_var = least_misfit = math.inf
-    best, denoise = belief, prior.denoiser(r, snr, mean, variance)
+    best, denoise = belief, _denoiser_in_units(prior, units, r, snr, mean, variance)
     for iteration in range(1, max_iter + 1):
         correction, error_var, misfit = linear.correct(problem, belief, belief_var)
         if not (math.isfinite(misfit) and error_var < math.inf):
-            return Estimate(best, iteration, converged=error_var == math.inf)
+            return Estimate(best / scale, iteration, converged=error_var == math.inf)
         if misfit < least_misfit:
             least_misfit, best = misfit, x[0].copy()
         r += damping * (belief + correction - r)
@@ -64,7 +132,7 @@ def _iterate(
         posterior_var, step = float(variance.mean()), float(np.square(mean - x).mean())
         x[:] = mean
         if iteration > 1 and step <= (tol * posterior_var + floor) * damping**2:
-            return Estimate(x[0], iteration)
+            return Estimate(x[0] / scale, iteration, not _ignores_signal(problem, prior, linear))
 
         alpha = min(posterior_var / noisy_var, _MOST_ALPHA)
         belief = (x[0] - alpha * r[0]) / (1 - alpha)
@@ -74,4 +142,5 @@ def _iterate(
             stalled, least_step, least_var = 0, step, min(posterior_var, least_var)
         elif stalled >= _PATIENCE:
             stalled, least_step, damping = 0, step, max(0.8 * damping, _LEAST_DAMPING)
-    return Estimate(x[0] if misfit <= 2 * least_misfit else best, max_iter, converged=False)
+    kept = x[0] if misfit <= 2 * least_misfit else best
+    return Estimate(kept / scale, max_iter, converged=False)

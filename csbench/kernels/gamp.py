@@ -50,6 +50,7 @@ RUNNING, CONVERGED, DIVERGED = range(3)
 _LEAST_DAMPING = 0.2
 _PATIENCE = 10  # iterations without progress before damping more
 _BLOW_UP = 1e3
+_STILL_FALLING = 1.5  # the ratio of one level to the next
 _ROUNDING_SHARE = 2e-5  # of the level, that the sweep may add: a few thousandths of a dB
 
 
@@ -185,7 +186,11 @@ def _after(
             v += own_energy[j] * spread[j]
             own_step += own_energy[j] * change * change
             overlap += own_energy[j] * change * before[j]
-        v = levels[index, V] = v / own_z.size
+        v /= own_z.size
+        # While a few large columns set the level, x stands still and only the level falls.
+        noise = state[NOISE_VAR] + floor
+        settled &= levels[index, V] + noise <= _STILL_FALLING * (v + noise)
+        levels[index, V] = v
         for i in range(own_z.size):
             own_z[i] = v * own_s[i]
         allowance[index] = _ROUNDING_SHARE * max(v + state[NOISE_VAR], floor)

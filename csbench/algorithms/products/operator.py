@@ -53,4 +53,5 @@ def _shrunk(energy: Array, probes: int) -> Array:
     real = max(1 - 1.2 * 2 / probes / max(logs.var(), 1e-300), 0)
     shrunk = np.zeros_like(energy)
     shrunk[seen] = np.exp(real * (logs - logs.mean()))
-    return shrunk * (energy.sum() / shrunk.sum())
+    # Not by their sums, which one large column would set.
+    return shrunk * np.mean(energy[seen] / shrunk[seen])

@@ -1,5 +1,6 @@
 """Products with an array, through a packed copy whose rounding stays within what is allowed."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -58,6 +59,16 @@ class StoredProducts(Products):
         )
         dense.add_bands(bands, bounds, self.heights, self.energy, self.mean_energy, self._peak)
 
+    @property
+    def is_packed(self) -> bool:
+        return self.A.size >= _WORTH_PACKING
+
+    def has_outliers(self) -> bool:
+        """Whether the columns' largest entries stand further out than Gaussian ones would."""
+        m = len(self.A)
+        shares = self._peak**2 / (self.energy[-1] + 1e-300)
+        return bool(m * shares.sum() / self.n > 2 * math.log(m) + 3)
+
     @cached_property
     def _packed(self) -> tuple[Array, Array]:
         """The integers, and what one of them is worth in each column."""
@@ -67,7 +78,7 @@ class StoredProducts(Products):
         return packed, np.reciprocal(per_unit, dtype=float)
 
     def sweeper(self) -> Sweeper:
-        if self.A.size < _WORTH_PACKING:
+        if not self.is_packed:
             return _DirectSweeper(self.A, self.rows, self.y)
         scales = np.abs(self.y).max(axis=1)
         return _PackedSweeper(*self._packed, self.rows, self.y.copy(), scales, self)
