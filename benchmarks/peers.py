@@ -5,47 +5,46 @@ median, and every answer is checked, so a ratio is always at equal accuracy.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec import structs
+from threadpoolctl import ThreadpoolController
 
 import csbench as cs
-from benchmarks import baselines
-from benchmarks.racing import SPARSE, decibels, draw, duration, hardware, race, repeated
+from benchmarks.baselines.exact import shared_prefix_mmse
+from benchmarks.baselines.gamp import numpy_gamp
+from benchmarks.baselines.grid import numpy_grid_gamp
+from benchmarks.baselines.theory import numpy_mmse
+from benchmarks.baselines.vamp import by_eigenvectors, by_tridiagonal_form, numpy_vamp
+from benchmarks.lassos import lasso, rough
+from benchmarks.racing import (
+    INSTANCES,
+    SPARSE,
+    Line,
+    decibels,
+    draw,
+    hardware,
+    quickest,
+    race,
+    repeated,
+    sweep_blocks,
+)
 from csbench.algorithms.registry import find
 from csbench.kernels.arrays import Array
 from csbench.model.instances import Trial
 from csbench.runner.store import Store
 
-INSTANCES = {"A": (0.23, 50), "B": (0.5, 30)}
 
-
-@dataclass(frozen=True)
-class Line:
-    job: str
-    seconds: float
-    peer: str
-    peer_seconds: float
-    target: float | None
-    accuracy: str
-
-    def __str__(self) -> str:
-        ratio, target = (
-            self.peer_seconds / self.seconds,
-            f"{self.target:g}x" if self.target else "-",
-        )
-        cells = self.job, duration(self.seconds), self.peer, duration(self.peer_seconds)
-        return f"| {' | '.join(cells)} | **{ratio:.1f}x** | {target} | {self.accuracy} |"
+def _best_numpy_gamp(problem: cs.Problem) -> Callable[[], tuple[Array, int]]:
+    A = problem.A.astype(np.float32, copy=False)
+    solve = partial(numpy_gamp, A, problem.y, problem.noise_var, SPARSE.sparsity)
+    return quickest(partial(solve, block_bytes=size) for size in sweep_blocks(A))
 
 
 def gamp() -> Iterator[Line]:
@@ -53,19 +52,16 @@ def gamp() -> Iterator[Line]:
     for name, point in INSTANCES.items():
         problem, x = draw(10_000, *point)
         problem = replace(problem, A=problem.A.astype(np.float32))
-        arguments = problem.A, problem.y, problem.noise_var, 0.1
-        seconds, answers = race(
-            {
-                "csbench": partial(cs.solve, "gamp", problem),
-                "numpy": partial(baselines.numpy_gamp, *arguments),
-            },
-            rounds=9,
-        )
+        contenders = {
+            "csbench": partial(cs.solve, "gamp", problem),
+            "numpy": _best_numpy_gamp(problem),
+        }
+        seconds, answers = race(contenders, rounds=9)
         ours, (theirs, iterations) = answers.values()
         accuracy = f"{decibels(ours.x, x):.2f} and {decibels(theirs, x):.2f} dB, "
         accuracy += f"{ours.iterations} and {iterations} iterations"
         times = seconds["csbench"], "NumPy float32", seconds["numpy"]
-        yield Line(f"GAMP, instance {name}", *times, 2 if name == "A" else None, accuracy)
+        yield Line(f"GAMP, instance {name}", *times, 3, accuracy)
 
 
 def grid() -> Iterator[Line]:
@@ -79,12 +75,10 @@ def grid() -> Iterator[Line]:
     seconds, answers = race(
         {
             "csbench": lambda: find("gamp").solve(problems, {}),
-            "numpy": lambda: [
-                baselines.numpy_gamp(p.A, p.y, p.noise_var, 0.1, max_iter=limit)
-                for p, limit in zip(problems, limits, strict=True)
-            ],
+            "numpy": partial(numpy_grid_gamp, problems, SPARSE.sparsity, limits),
         },
         rounds=3,
+        is_warm=True,
     )
     pairs = list(zip(*answers.values(), strict=True))
     apart = np.mean(
@@ -96,13 +90,12 @@ def grid() -> Iterator[Line]:
     iterations = np.sum([(ours.iterations, count) for ours, (_, count) in pairs], axis=0)
     accuracy = "{:+.3f} dB on average, {:,} and {:,} iterations".format(apart, *iterations)
     job = "GAMP, a trial of the 117-cell grid"
-    yield Line(job, seconds["csbench"], "NumPy float32", seconds["numpy"], 8, accuracy)
+    yield Line(job, seconds["csbench"], "NumPy float32, batched", seconds["numpy"], 3.5, accuracy)
 
 
 def million() -> Iterator[Line]:
     """Drawing the lazy matrix is part of the solve, so each round starts a new one."""
     small, _ = draw(10_000, *INSTANCES["A"])
-    arguments = small.A.astype(np.float32), small.y, small.noise_var, 0.1
 
     def solve() -> tuple[float, float]:
         before = os.times().system
@@ -110,7 +103,7 @@ def million() -> Iterator[Line]:
         return decibels(cs.solve("gamp", problem).x, x), os.times().system - before
 
     seconds, answers = race(
-        {"csbench": solve, "numpy": partial(repeated, 15, baselines.numpy_gamp, *arguments)}, 5
+        {"csbench": solve, "numpy": partial(repeated, 15, _best_numpy_gamp(small))}, 5
     )
     predicted = 10 * np.log10(cs.replica(SPARSE, 0.23, small.noise_var).bp_mse)
     times = seconds["csbench"], "15 NumPy solves of A", seconds["numpy"]
@@ -120,17 +113,20 @@ def million() -> Iterator[Line]:
 
 
 def vamp() -> Iterator[Line]:
-    problem, x = draw(10_000, *INSTANCES["A"])
-    seconds, answers = race(
-        {
-            "csbench": lambda: cs.solve("vamp", problem).x,
-            "numpy": lambda: baselines.numpy_vamp(problem)[0],
-        },
-        rounds=3,
-    )
-    accuracy = "{:.2f} and {:.2f} dB".format(*(decibels(each, x) for each in answers.values()))
-    times = seconds["csbench"], "NumPy with an SVD", seconds["numpy"]
-    yield Line("VAMP, instance A", *times, 2, accuracy)
+    """Both sides start from a float64 matrix. The quicker of two decompositions is the peer."""
+    conditioned = {"name": "ill-conditioned", "condition": 100}
+    jobs = {"instance A": (*INSTANCES["A"], "gaussian"), "condition 100": (0.4, 50, conditioned)}
+    peers = {"a tridiagonal Gram matrix": by_tridiagonal_form, "SciPy's `eigh`": by_eigenvectors}
+    for name, (rate, gamma_db, matrix) in jobs.items():
+        problem, x = draw(10_000, rate, gamma_db, matrix=matrix)
+        contenders = {"csbench": partial(cs.solve, "vamp", problem)}
+        contenders |= {peer: partial(numpy_vamp, problem, how) for peer, how in peers.items()}
+        cs.solve("vamp", draw(1000, rate, gamma_db)[0])
+        seconds, answers = race(contenders, rounds=3, is_warm=True)
+        best = min(peers, key=seconds.get)
+        errors = decibels(answers["csbench"].x, x), decibels(answers[best][0], x)
+        times = seconds["csbench"], f"float32, {best}", seconds[best]
+        yield Line(f"VAMP, {name}", *times, 2, "{:.2f} and {:.2f} dB".format(*errors))
 
 
 def blind() -> Iterator[Line]:
@@ -147,89 +143,22 @@ def blind() -> Iterator[Line]:
     yield Line("An em-gamp iteration, instance A", own, "1.3 of gamp's", 1.3 * told, 1, accuracy)
 
 
-def _duality_gap(problem: cs.Problem, x: Array, penalty: float) -> float:
-    residual = problem.y - problem.A @ x
-    dual = residual * min(1, penalty / np.abs(residual @ problem.A).max())
-    primal = 0.5 * residual @ residual + penalty * np.abs(x).sum()
-    return (primal - dual @ (problem.y - 0.5 * dual)) / primal
-
-
-def lasso() -> Iterator[Line]:
-    """Each peer gets the loosest tolerance that reaches the gap, and its favourite memory order."""
-    import celer
-    import skglm
-    from sklearn import linear_model
-
-    peers = {
-        "skglm": (skglm.Lasso, {"max_iter": 1000}, 1e-9),
-        "celer": (celer.Lasso, {"max_iter": 1000}, 1e-6),
-        "scikit-learn": (linear_model.Lasso, {"max_iter": 100_000}, 1e-6),
-    }
-    warnings.simplefilter("ignore")
-    for name, point in INSTANCES.items():
-        problem, _ = draw(10_000, *point)
-        penalty = cs.lasso_prediction(SPARSE, point[0], problem.noise_var).penalty
-        columns = np.asfortranarray(problem.A)
-
-        def fit(kind: Any, options: dict, tol: float, p=problem, A=columns, a=penalty) -> Array:
-            model = kind(alpha=a / p.m, fit_intercept=False, tol=tol, **options)
-            if kind is linear_model.Lasso:
-                return model.set_params(copy_X=False).fit(A, p.y.copy(), check_input=False).coef_
-            return model.fit(A, p.y.copy()).coef_
-
-        contenders = {
-            "csbench": lambda p=problem, a=penalty: cs.solve("lasso", p, penalty=a, tol=1e-6).x
-        }
-        for peer, (kind, options, tol) in peers.items():
-            while _duality_gap(problem, fit(kind, options, tol), penalty) > 1e-6:
-                tol /= 10**0.5
-            contenders[peer] = lambda a=(kind, options, tol), fit=fit: fit(*a)
-        seconds, answers = race(contenders, rounds=3)
-        best = min(peers, key=seconds.get)
-        gaps = (_duality_gap(problem, answers[who], penalty) for who in ("csbench", best))
-        others = ", ".join(f"{peer} {duration(seconds[peer])}" for peer in peers if peer != best)
-        accuracy = "gaps {:.0e} and {:.0e}; {}".format(*gaps, others)
-        job = f"LASSO to a gap of 1e-6, instance {name}"
-        yield Line(job, seconds["csbench"], best, seconds[best], 3, accuracy)
-
-
-def rough() -> Iterator[Line]:
-    """Each side gets the loosest tolerance that will do. The peer runs in another environment."""
-    python = Path(sys.prefix, "adelie", "bin", "python")  # made by `make bench`
-    for name, point in INSTANCES.items():
-        problem, x = draw(10_000, *point)
-        penalty = cs.lasso_prediction(SPARSE, point[0], problem.noise_var).penalty
-        solve = partial(cs.solve, "lasso", problem, penalty=penalty)
-        final = np.mean((solve(tol=1e-9).x - x) ** 2)
-        tol = 1.0
-        while (off := abs(np.mean((solve(tol=tol).x - x) ** 2) / final - 1)) > 0.01:
-            tol /= 10**0.5
-        seconds, _ = race({"csbench": partial(solve, tol=tol)}, rounds=5)
-        with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-            np.savez(file.name, A=problem.A, y=problem.y, x=x, penalty=penalty, mse=final)
-            command = python, Path(__file__).with_name("adelie_peer.py"), file.name
-            theirs, their_off = map(float, subprocess.check_output(command).split())
-        job, accuracy = f"LASSO to 1% of its MSE, instance {name}", f"{off:.2%} and {their_off:.2%}"
-        yield Line(job, seconds["csbench"], "adelie", theirs, 2, f"off by {accuracy}")
-
-
 def theory() -> Iterator[Line]:
     snr = np.geomspace(0.1, 1e8, 200_000)
-    sample = snr[::100]
     rate, noise_var = np.linspace(0.12, 0.23, 500)[:, None], np.geomspace(1e-7, 0.1, 500)
     roots = rate / (noise_var + cs.replica(SPARSE, rate, noise_var).mmse)
     seconds, answers = race(
         {
             "csbench": lambda: SPARSE.mmse(snr),
-            "quad": lambda: [baselines.quad_mmse(0.1, s) for s in sample.tolist()],
+            "numpy": lambda: numpy_mmse(SPARSE.sparsity, snr),
             "map": lambda: cs.replica(SPARSE, rate, noise_var),
             "cells": lambda: SPARSE.mmse(roots),
         },
         rounds=7,
     )
-    apart = np.abs(answers["csbench"][::100] / answers["quad"] - 1).max()
-    each, theirs = seconds["csbench"] / snr.size, seconds["quad"] / sample.size
-    yield Line("Scalar MMSE, per point", each, "SciPy `quad`", theirs, 100, f"agree to {apart:.0e}")
+    accuracy = f"agree to {np.abs(answers['csbench'] / answers['numpy'] - 1).max():.0e}"
+    times = seconds["csbench"] / snr.size, "NumPy, a fixed rule", seconds["numpy"] / snr.size
+    yield Line("Scalar MMSE, per point", *times, 265, accuracy)
     cost = f"costs {seconds['map'] / seconds['cells']:.1f} scalar MMSEs a cell"
     yield Line(
         "Replica map, 500 x 500",
@@ -242,22 +171,20 @@ def theory() -> Iterator[Line]:
 
 
 def exact() -> Iterator[Line]:
-    for blocks, most, target, rounds in ((12, 3, 15, 9), (20, 5, 100, 1)):
+    """The peer's factorisations are small, so it is tried on one BLAS thread too."""
+    on_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
+    for blocks, most, target, rounds in ((12, 3, None, 9), (20, 5, 193, 3)):
         prior = cs.KBlockSparse(blocks, most, 1e-6)
         problem, _ = draw(1200, 0.5, 30, prior)
-        arguments = problem.A, problem.y, problem.noise_var, prior
-        seconds, answers = race(
-            {
-                "csbench": lambda p=problem: cs.solve("exact-mmse", p).x,
-                "cholesky": lambda a=arguments: baselines.cholesky_per_pattern(*a),
-            },
-            rounds,
-        )
+        theirs = partial(shared_prefix_mmse, problem.A, problem.y, problem.noise_var, prior)
+        contenders = {
+            "csbench": lambda p=problem: cs.solve("exact-mmse", p).x,
+            "scipy": quickest([theirs, on_one_thread(theirs)]),
+        }
+        seconds, answers = race(contenders, rounds)
         accuracy = f"agree to {np.abs(np.subtract(*answers.values())).max():.0e}"
-        job = f"Exact MMSE, up to {most} of {blocks} blocks"
-        yield Line(
-            job, seconds["csbench"], "a Cholesky per pattern", seconds["cholesky"], target, accuracy
-        )
+        times = seconds["csbench"], "SciPy, shared Schur complements", seconds["scipy"]
+        yield Line(f"Exact MMSE, up to {most} of {blocks} blocks", *times, target, accuracy)
 
 
 def harness() -> Iterator[Line]:

@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,26 @@ from csbench.kernels.arrays import Array
 from csbench.runner.provenance import machine
 
 SPARSE = cs.BernoulliGaussian(0.1)
+INSTANCES = {"A": (0.23, 50), "B": (0.5, 30)}  # rate and gamma in dB
 _REST_SECONDS = 0.15  # for the last contender's idle threads to stop spinning
+
+
+@dataclass(frozen=True)
+class Line:
+    job: str
+    seconds: float
+    peer: str
+    peer_seconds: float
+    target: float | None
+    accuracy: str
+
+    def __str__(self) -> str:
+        ratio, target = (
+            self.peer_seconds / self.seconds,
+            f"{self.target:g}x" if self.target else "-",
+        )
+        cells = self.job, duration(self.seconds), self.peer, duration(self.peer_seconds)
+        return f"| {' | '.join(cells)} | **{ratio:.1f}x** | {target} | {self.accuracy} |"
 
 
 def duration(seconds: float) -> str:
@@ -20,10 +40,12 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> tuple[dict, dict]:
-    """Each contender's median seconds and its answer. csbench, the first, is warmed up."""
+def race(
+    contenders: Mapping[str, Callable[[], Any]], rounds: int, is_warm: bool = False
+) -> tuple[dict, dict]:
+    """Each contender's median seconds and its answer. csbench is warmed up, unless it `is_warm`."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    answers = {"csbench": contenders["csbench"]()}
+    answers = {} if is_warm else {"csbench": contenders["csbench"]()}
     for _ in range(rounds):
         for name, contender in contenders.items():
             time.sleep(_REST_SECONDS)
@@ -31,6 +53,19 @@ def race(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> tuple[dict
             answers[name] = contender()
             times[name].append(time.perf_counter() - start)
     return {name: statistics.median(each) for name, each in times.items()}, answers
+
+
+def quickest(variants: Iterable[Callable[[], Any]], rounds: int = 3) -> Callable[[], Any]:
+    """The variant of a baseline that suits this machine, which is found before the race."""
+    numbered = {str(index): variant for index, variant in enumerate(variants)}
+    seconds, _ = race(numbered, rounds, is_warm=True)
+    return numbered[min(seconds, key=seconds.get)]
+
+
+def sweep_blocks(A: Any) -> list[int | None]:
+    """The sizes of block worth trying in a baseline's sweep. None is the whole matrix."""
+    is_large = isinstance(A, np.ndarray) and A.nbytes > 2**24
+    return [None, 2**21, 2**23] if is_large else [None]
 
 
 def repeated(count: int, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -19,9 +19,10 @@ import numpy as np
 from scipy.linalg import blas
 
 import csbench as cs
-from benchmarks import baselines
+from benchmarks import rivals
+from benchmarks.baselines.theory import numpy_bp_mse, scipy_lasso_mse
 from benchmarks.racing import decibels, draw, duration, hardware, race, repeated
-from csbench.kernels.arrays import Array
+from benchmarks.rivals import Rivals
 
 SHAPES = {200: (0.45, 33), 2000: (0.27, 55), 20_000: (0.16, 44)}  # N: rate and gamma in dB
 SPARSER = cs.BernoulliGaussian(0.025)
@@ -29,8 +30,6 @@ MIXTURE = cs.GaussianMixture([0.96, 0.025, 0.015], [0, 1, -0.5], [1e-6, 0.2, 2])
 BLOCKS = cs.BlockBernoulliGaussian(0.05, 5)
 AS_GOOD_DB = 0.5
 _SAMPLE_SECONDS, _SLOW_SECONDS = 0.1, 2
-
-Rivals = dict[str, Callable[[], Array]]
 
 
 @dataclass(frozen=True)
@@ -44,79 +43,35 @@ class Case:
     rivals_up_to: int = max(SHAPES)
 
 
-def _plain_gamp(problem: cs.Problem) -> Rivals:
-    def solve() -> Array:
-        A, y = problem.A, problem.y
-        if isinstance(A, np.ndarray) and A[0].mean() > 0.05:
-            A, y = A - A.mean(axis=0), y - y.mean()
-        return baselines.numpy_gamp(A, y, problem.noise_var, SPARSER.sparsity)[0]
-
-    return {"NumPy": solve}
-
-
-def _numpy(solver: Callable[..., tuple[Array, int]], **options: Any) -> Callable[..., Rivals]:
-    return lambda problem: {"NumPy": lambda: solver(problem, **options)[0]}
-
-
-def _blind(problem: cs.Problem) -> Rivals:
-    first = cs.solve("em-gamp", problem, max_iter=1).details
-    start = np.array([first[name] for name in ("weights", "means", "variances")])
-    return _numpy(baselines.numpy_general_gamp, learn=start)(problem)
-
-
-def _lassos(problem: cs.Problem) -> Rivals:
-    penalty = cs.solve("lasso", problem, max_iter=1).details["penalty"]
-    # At the largest size the other two take minutes, and `peers` shows them to be the slower.
-    names = ["skglm", *["sklearn-lasso", "celer"] * (problem.n < max(SHAPES))]
-    names = names if isinstance(problem.A, np.ndarray) else ["spgl1"]
-    return {name: lambda n=name: cs.solve(n, problem, penalty=penalty).x for name in names}
-
-
-def _group_lassos(problem: cs.Problem) -> Rivals:
-    import celer
-
-    penalty = cs.solve("group-lasso", problem, max_iter=1).details["penalty"]
-    tol = 1e-4 * penalty / np.abs(problem.y @ problem.A).max()
-    model = celer.GroupLasso(BLOCKS.block_length, penalty / problem.m, tol=tol, fit_intercept=False)
-    return {"celer": lambda: model.fit(np.asfortranarray(problem.A), problem.y.copy()).coef_}
-
-
-def _ridges(problem: cs.Problem, is_genie: bool) -> Rivals:
-    def solve(iterate: bool) -> Array:
-        if not is_genie:
-            ridge = problem.noise_var / SPARSER.sparsity
-            return baselines.ridge(problem.A, problem.y, ridge, iterate)
-        x, B = np.zeros(problem.n), problem.A.compress(problem.support, axis=1)
-        x[problem.support] = baselines.ridge(B, problem.y, problem.noise_var, iterate)
-        return x
-
-    return {"Cholesky": partial(solve, False), "SciPy CG": partial(solve, True)}
-
-
-_GENERAL = _numpy(baselines.numpy_general_gamp)
 _ILL = {"matrix": {"name": "ill-conditioned", "condition": 30}}
 _SHIFTED = {"matrix": {"name": "shifted", "mean": 0.01}}
 CASES = [
     *(
-        Case("gamp", matrix, _plain_gamp, {"matrix": matrix}, single=True)
+        Case("gamp", matrix, rivals.plain_gamp, {"matrix": matrix}, single=True)
         for matrix in ("gaussian", "rademacher", "shifted", "row-orthogonal", "dct")
     ),
-    Case("gamp", "coupled", _numpy(baselines.numpy_coupled_gamp), {"matrix": "coupled"}),
-    Case("gamp", "three-part mixture", _GENERAL, {"prior": MIXTURE}, single=True),
-    Case("gamp", "blocks", _GENERAL, {"prior": BLOCKS}, single=True),
-    Case("gamp", "sign", _GENERAL, {"channel": "sign"}, single=True),
-    Case("gamp", "4 bits", _GENERAL, {"channel": {"name": "quantized", "bits": 4}}, single=True),
-    Case("em-gamp", "gaussian", _blind, single=True),
-    Case("vamp", "ill-conditioned", _numpy(baselines.numpy_vamp), _ILL),
-    Case("vamp", "dct", _numpy(baselines.numpy_vamp), {"matrix": "dct"}),
-    Case("lasso", "gaussian", _lassos),
-    Case("lasso", "ill-conditioned", _lassos, _ILL),
+    Case("gamp", "coupled", rivals.coupled_gamp, {"matrix": "coupled"}),
+    Case("gamp", "three-part mixture", rivals.general_gamp, {"prior": MIXTURE}, single=True),
+    Case("gamp", "blocks", rivals.general_gamp, {"prior": BLOCKS}, single=True),
+    Case("gamp", "sign", rivals.general_gamp, {"channel": "sign"}, single=True),
+    Case(
+        "gamp",
+        "4 bits",
+        rivals.general_gamp,
+        {"channel": {"name": "quantized", "bits": 4}},
+        single=True,
+    ),
+    Case("em-gamp", "gaussian", rivals.blind_gamp, single=True),
+    Case("vamp", "ill-conditioned", rivals.vamps, _ILL),
+    Case("vamp", "dct", rivals.vamps, {"matrix": "dct"}),
+    Case("lasso", "gaussian", rivals.lassos),
+    Case("lasso", "ill-conditioned", rivals.lassos, _ILL),
     # Coordinate descent crawls on a matrix with a mean.
-    Case("lasso", "shifted", _lassos, _SHIFTED, rivals_up_to=2000),
-    Case("lasso", "dct", _lassos, {"matrix": "dct"}),
-    Case("group-lasso", "blocks", _group_lassos, {"prior": BLOCKS}),
-    Case("lmmse", "gaussian", partial(_ridges, is_genie=False)),
-    Case("genie", "gaussian", partial(_ridges, is_genie=True)),
+    Case("lasso", "shifted", rivals.lassos, _SHIFTED, rivals_up_to=2000),
+    Case("lasso", "dct", rivals.lassos, {"matrix": "dct"}),
+    Case("group-lasso", "blocks", rivals.group_lassos, {"prior": BLOCKS}),
+    Case("lmmse", "gaussian", partial(rivals.ridges, is_genie=False)),
+    Case("genie", "gaussian", partial(rivals.ridges, is_genie=True)),
 ]
 
 
@@ -131,7 +86,7 @@ def _raced(
         return once, answers
     counts = {name: 1 + int(_SAMPLE_SECONDS / seconds) for name, seconds in once.items()}
     batches = {name: partial(repeated, counts[name], each) for name, each in contenders.items()}
-    seconds, answers = race(batches, rounds=3)
+    seconds, answers = race(batches, rounds=3, is_warm=True)
     return {name: seconds[name] / counts[name] for name in seconds}, answers
 
 
@@ -163,13 +118,13 @@ def _cell(case: Case, n: int) -> str:
     if case.single and isinstance(problem.A, np.ndarray):
         problem = replace(problem, A=problem.A.astype(np.float32))
     ours = partial(cs.solve, case.algorithm, problem)
-    rivals = case.rivals(problem) if n <= case.rivals_up_to else {}
     with np.errstate(all="ignore"):
-        seconds, answers = _raced({"csbench": ours, **rivals}, n == min(SHAPES))
+        theirs = case.rivals(problem) if n <= case.rivals_up_to else {}
+        seconds, answers = _raced({"csbench": ours, **theirs}, n == min(SHAPES))
     own, estimate = seconds.pop("csbench"), answers.pop("csbench")
     good = [k for k in seconds if decibels(answers[k], x) < decibels(estimate.x, x) + AS_GOOD_DB]
     if not good:
-        return duration(own) + ", the baseline fails" * bool(rivals)
+        return f"{duration(own)}, the baseline fails" if theirs else duration(own)
     best, limit = min(good, key=seconds.get), _limit(case, problem, estimate.iterations)
     rival = "" if best == "NumPy" else f" {best}"
     beside = f" ({limit / own:.0%})" if limit else ""
@@ -182,11 +137,11 @@ def _theory() -> Iterator[tuple[str, str]]:
     calls = {
         "replica": (
             partial(cs.replica, *point),
-            partial(baselines.quad_bp_mse, SPARSER.sparsity, *point[1:]),
+            partial(numpy_bp_mse, SPARSER.sparsity, *point[1:]),
         ),
         "lasso_prediction": (
             partial(cs.lasso_prediction, *point),
-            partial(baselines.scipy_lasso_mse, *point),
+            partial(scipy_lasso_mse, SPARSER.sparsity, *point[1:]),
         ),
         "replica, ill-conditioned": [partial(cs.replica, *point, **_ILL)],
         "replica, sign": [partial(cs.replica, *point, **sign)],

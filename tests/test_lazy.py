@@ -9,7 +9,7 @@ from scipy import stats
 from support import SPARSE, db, draw, error_db, experiment, run, stored_rows
 
 import csbench as cs
-from benchmarks.baselines import numpy_gamp
+from benchmarks.baselines.gamp import numpy_gamp
 from csbench.kernels.combine import add_and_project, add_combination, project, subtract
 from csbench.kernels.normals import draw_normals
 from csbench.model import lazy

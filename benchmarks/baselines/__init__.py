@@ -1,0 +1,1 @@
+"""The best that plain NumPy and SciPy can do, to measure csbench against."""
