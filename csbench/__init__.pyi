@@ -12,11 +12,11 @@ from .report.assertion import assert_within as assert_within
 from .report.comparison import compare as compare
 from .report.phase_figures import theory_figures as theory_figures
 from .report.report import Report as Report
-from .report.scores import leaderboard as leaderboard
 from .runner.exchange import export as export
 from .runner.experiment import Experiment as Experiment
 from .runner.results import load as load
 from .runner.run import run as run
+from .scores.board import leaderboard as leaderboard
 from .theory.coupled import coupled_prediction as coupled_prediction
 from .theory.lasso import donoho_tanner as donoho_tanner
 from .theory.lasso import lasso_prediction as lasso_prediction

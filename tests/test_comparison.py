@@ -40,9 +40,8 @@ def test_a_loss_of_a_fifth_of_a_db_is_caught_and_a_gain_is_not_a_regression():
 
 def test_a_loss_in_one_region_or_one_cell_is_caught_there():
     cell = np.arange(24)[:, None]
-    regional = found(
-        cs.compare(results(), results(BASE * np.where(cell < 6, 10**0.025, 1), jitter_db=0.2))
-    )
+    worse = results(BASE * np.where(cell < 6, 10**0.025, 1), seed=1, jitter_db=0.2)
+    regional = found(cs.compare(results(), worse))
     assert ("mine", "mse", "Region 3") in regional and ("mine", "mse", "all cells") not in regional
     local = found(cs.compare(results(), results(BASE * np.where(cell == 10, 1.1, 1))))
     assert local == {("mine", "mse", "N = 100, rate 0.6, 20 dB")}
@@ -57,6 +56,35 @@ def test_chance_alone_rarely_raises_an_alarm():
         )
         <= 2
     )
+
+
+def test_it_gates_on_the_score_that_the_leaderboard_shows():
+    old, new = results(), results(BASE * np.where(np.arange(20) < 4, 8, 1))
+    gaps = [cs.leaderboard(run).set_index("algorithm").loc["mine", "gap_db"] for run in (old, new)]
+    (change,) = [each for each in cs.compare(old, new).regressions if each.scope == "all cells"]
+    assert change.size == pytest.approx(gaps[1] - gaps[0])
+
+
+@pytest.mark.parametrize("bound", [1e-6, 0.0])
+def test_a_randomised_solver_near_its_transition_rarely_raises_an_alarm(bound):
+    rng, chances = np.random.default_rng(0), np.array([[0.9], [0.5], [0.15], [0.03], [0.002]])
+    good = 1e-6 * rng.lognormal(0, 0.3, (5, 20)) * (bound > 0)
+
+    def rerun(harder=1):
+        stalled = rng.random(good.shape) < harder * chances
+        mse = np.where(stalled, 0.03 * rng.lognormal(0, 0.5, good.shape), good)
+        return synthetic({"mine": mse}, bound=bound, guess=0.1)
+
+    assert sum(bool(cs.compare(rerun(), rerun()).regressions) for _ in range(60)) <= 3
+    assert cs.compare(rerun(), rerun(harder=30)).regressions
+
+
+def test_a_solver_that_fails_by_chance_needs_a_surplus_of_failures():
+    def failing_in(trials):
+        return results(np.where(np.isin(np.arange(20), trials), np.nan, BASE)[:1])
+
+    assert not cs.compare(failing_in([0, 1]), failing_in([2, 3, 4])).regressions
+    assert cs.compare(failing_in([0]), failing_in(range(5, 20))).regressions
 
 
 def test_a_large_loss_counts_however_few_the_trials():
@@ -133,5 +161,9 @@ def test_the_one_line_assertion():
     cs.assert_within(1.5, "gamp", small, workers=1)
     with pytest.raises(AssertionError, match=r"lmmse is \d+\.\d+ dB from the replica MMSE"):
         cs.assert_within(1.5, "lmmse", small, workers=1)
+    noiseless = experiment("genie", n=200, trials=3, gamma_db=np.inf)
+    cs.assert_within(1.5, "gamp", noiseless, workers=1)
+    with pytest.raises(AssertionError, match="recovers 0% of the signals"):
+        cs.assert_within(99, "lmmse", noiseless, workers=1)
     with pytest.raises(AssertionError, match="ZeroDivisionError"):
         cs.assert_within(99, lambda problem: 1 / 0, small, workers=1)

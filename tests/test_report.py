@@ -47,10 +47,13 @@ def test_a_run_ends_with_its_report(cli, write, tmp_path):
 
 EDGE_CASES = {
     "one of everything": (lambda: experiment("gamp", trials=1, rate=0.5), "One trial"),
-    "no noise": (lambda: experiment(["gamp", "lmmse"], gamma_db=[20, np.inf]), "counts as exact"),
+    "no noise": (
+        lambda: experiment(["gamp", "lmmse"], gamma_db=[20, np.inf]),
+        "recovers the signal",
+    ),
     "only no noise": (
         lambda: experiment(["gamp"], prior=BINARY, gamma_db=np.inf),
-        "counts as exact",
+        "recovers the signal",
     ),
     "all failed": (lambda: experiment([fails]), "no winner"),
     "all skipped": (lambda: experiment(["exact-mmse"]), "Use gamp"),

@@ -8,14 +8,14 @@ import pytest
 from support import synthetic
 
 import csbench as cs
-from csbench.report import scores, tables
+from csbench.report import tables
 
 
 def sweep(count):
     """Each algorithm is worse, and faster, than the one before."""
     scatter = np.random.default_rng(0).lognormal(0, 0.01, (count, 4, 8))
     mse = {f"solver {k}": scatter[k] * (1 + k) for k in reversed(range(count))}
-    results = synthetic(mse | {"genie": scatter[0]})
+    results = synthetic(mse | {"genie": scatter[0]}, guess=1e6)
     results["seconds"] = 1 / results.groupby("algorithm")["mse"].transform("mean")
     is_quiet = results["rate"] > 0.515
     results.loc[is_quiet, ["noise_var", "gamma_db"]] = 0.001, 30.0
@@ -55,22 +55,12 @@ def test_memory_stays_small(size):
     assert peak < 350e6
 
 
-def test_trials_in_groups_give_the_interval_of_their_mean():
+def test_very_many_trials_give_the_interval_of_their_mean():
     mse = np.random.default_rng(0).lognormal(0, 0.5, (1, 70_001))
-    (row,) = cs.leaderboard(synthetic({"a": mse})).itertuples()
+    (row,) = cs.leaderboard(synthetic({"a": mse}, guess=1e6)).itertuples()
     expected = 1.96 * 10 / np.log(10) * mse.std() / mse.mean() / np.sqrt(mse.size)
     assert row.gap_high_db - row.gap_db == pytest.approx(expected, rel=0.06)
     assert row.gap_db == pytest.approx(10 * np.log10(mse.mean())) and row.trials == mse.size
-
-
-def test_pairs_match_a_comparison_of_every_resample():
-    gaps = np.random.default_rng(0).normal(np.arange(9), 0.5, (200, 9))
-    gaps[:, 1], gaps[:, 2] = gaps[:, 0], np.nan
-    differences = gaps[:, None, :] - gaps[:, :, None]
-    deviations = scores._deviations_of_differences(gaps)
-    np.testing.assert_allclose(deviations, differences.std(axis=0), atol=1e-7)
-    always = scores._always_ahead(gaps, np.ones((9, 9), bool))
-    assert always.any() and (always == (differences.min(axis=0) > 1e-9)).all()
 
 
 def test_a_table_written_in_parts_is_whole(tmp_path, monkeypatch):

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from support import db, synthetic
+from scipy.stats import binomtest
+from support import BINARY, db, experiment, run, synthetic
 
 import csbench as cs
 
@@ -118,12 +119,81 @@ def test_one_trial_has_no_interval_and_no_winner():
     assert found["rank"].tolist() == [1, 1] and found["gap_low_db"].isna().all()
 
 
-def test_a_bound_of_zero_and_no_bound_at_all():
-    exact = board(synthetic({"exact": [[1e-30, 0]], "lost": [[100, 100]]}, bound=0.0))
-    assert exact["gap_db"].tolist() == pytest.approx([0, 140])
-    unbounded = board(synthetic({"a": 2 * SCATTER, "genie": SCATTER}, bound=np.nan)).loc["a"]
-    assert (unbounded["reference"], unbounded["gap_db"]) == ("genie", pytest.approx(db(2)))
+def test_cells_whose_bound_is_zero_are_scored_by_the_share_recovered():
+    exact = np.arange(20) < np.array([[20], [11], [0]])
+    mse = dict(zip(["always", "often", "never"], np.where(exact, 1e-30, 50)[:, None], strict=True))
+    found = board(synthetic(mse, bound=0.0))
+    assert found["gap_db"].isna().all() and found["recovered"].tolist() == [1, 0.55, 0]
+    assert found["rank"].tolist() == [1, 2, 3]
+    interval = binomtest(11, 20).proportion_ci()
+    assert found.loc["often", ["recovered_low", "recovered_high"]].tolist() == pytest.approx(
+        interval
+    )
+
+    mixed = synthetic({"a": [SCATTER[0], mse["often"][0]]})
+    found = board(mixed.assign(mmse=np.where(mixed["rate"] == 0.5, 1.0, 0.0))).loc["a"]
+    assert (found["gap_db"], found["recovered"]) == pytest.approx((db(SCATTER[0].mean()), 0.55))
+
+
+def test_a_discrete_signal_at_low_noise_is_all_or_nothing():
+    found = board(run(experiment("gamp", prior=BINARY, rate=0.9, gamma_db=20))).loc["gamp"]
+    assert np.isnan(found["gap_db"]) and found["recovered"] == 1
+
+
+def test_without_a_bound_the_reference_is_a_sound_genie_or_guessing():
+    with_genie = synthetic({"a": 2 * SCATTER, "genie": SCATTER}, bound=np.nan)
+    found = board(with_genie).loc["a"]
+    assert (found["reference"], found["gap_db"]) == ("genie", pytest.approx(db(2)))
+    assert board(with_genie.assign(genie_is_sound=False)).loc["a", "reference"] == "guess"
     assert board(synthetic({"a": SCATTER}, bound=np.nan)).loc["a", "reference"] == "guess"
+
+
+def test_no_solve_scores_worse_than_guessing_and_no_failure_is_a_measurement():
+    some = np.where(np.arange(20) < 5, np.nan, SCATTER)
+    report = cs.Report(synthetic({"wild": 1e9 * SCATTER, "dead": np.nan * SCATTER, "some": some}))
+    found = report.leaderboard.set_index("algorithm")
+    assert found.loc[["wild", "dead"], "gap_high_db"].tolist() == pytest.approx([20, 20])
+    assert found["rank"].to_dict() == {"some": 1, "wild": 2, "dead": None}
+    measured = report.cells.groupby("algorithm")["mse_db"].max()
+    assert measured["wild"] > 89 and measured["some"] < 1 and np.isnan(measured["dead"])
+    drawn = report.figures["mse-rate"].spec["data"]["values"]
+    assert {mark["algorithm"] for mark in drawn} == {"wild", "some"}
+
+
+def test_ten_equal_algorithms_share_first_place():
+    rng = np.random.default_rng(0)
+
+    def ranks(chance):
+        stalled = rng.random((10, 1, 20)) < chance
+        mse = np.where(stalled, 3e4, SCATTER[:1] * rng.lognormal(0, 0.1, stalled.shape))
+        return board(synthetic(dict(enumerate(mse)), guess=1e5))["rank"]
+
+    for chance in (0, 0.3):
+        assert sum(ranks(chance).max() > 1 for _ in range(40)) <= 4
+
+
+@pytest.mark.parametrize("erratic", [[0.9, 0.8, 1.1, 9], [0.9, 0.8, 900, 2000]])
+def test_noise_never_buys_a_better_rank(erratic):
+    base = SCATTER[:1, :4]
+    mse = {"best": base, "steady": 1.2 * base, "erratic": erratic * base}
+    assert board(synthetic(mse, guess=1e4))["rank"].is_monotonic_increasing
+    assert board(synthetic(mse, guess=1e4))["rank"]["erratic"] > 1
+
+
+def test_an_algorithm_far_behind_shares_no_lead_by_being_erratic():
+    mse = {"best": SCATTER[:1, :4], "erratic": [[0.9, 0.8, 900, 2000]]}
+    assert board(synthetic(mse, guess=1e4))["rank"].tolist() == [1, 2]
+
+
+def test_a_dash_stands_where_an_average_would_be_over_other_cells():
+    found = board(synthetic({"whole": SCATTER, "partial": SCATTER[:2] / 2}))
+    assert found.loc["partial", ["gap_db", "median_gap_db", "within_3db", "seconds"]].isna().all()
+
+
+def test_times_go_by_what_was_counted_and_not_by_a_matrixs_name():
+    named = synthetic({"a": SCATTER}).assign(matrix="gaussian-lazy-mine.npy")
+    assert board(named).loc["a", "seconds"] == 1
+    assert np.isnan(board(named.assign(products=7)).loc["a", "seconds"])
 
 
 def test_the_order_of_rows_does_not_matter():

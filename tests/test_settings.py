@@ -46,12 +46,14 @@ def test_a_figure_along_the_rate_shows_the_setting_that_is_asked_for():
     assert "condition=30, gamma" in report.figures["mse-rate"].svg
 
 
-def test_one_algorithm_leads_nobody_and_a_skewed_mean_comes_with_its_median():
-    results = run(experiment("lmmse", matrix=["gaussian", "dct"], rate=0.5, trials=5))
+def test_one_algorithm_leads_nobody_and_a_mean_that_stalls_set_says_so():
+    keys = {"matrix": ["gaussian", "dct"], "rate": 0.9, "trials": 5, "gamma_db": 50}
+    results = run(experiment("lmmse", **keys))
     stalls = (results["setting"] == "dct") & (results["trial"] == 0)
-    headline = cs.Report(results.assign(mse=results["mmse"] * np.where(stalls, 46, 1))).headline
-    assert headline.endswith("gaussian (+0.0 dB) and dct (+10.0 dB; 0.0 dB by the median).")
-    assert "lead" not in headline
+    headline = cs.Report(results.assign(mse=results["mmse"] * np.where(stalls, 4996, 1))).headline
+    assert headline.startswith("lmmse is within 0.1 dB of the replica MMSE with gaussian. With dct")
+    assert "is 30.0 dB" in headline and "stalls in 20% of solves (1% to 72%)" in headline
+    assert "in the rest its gap is 0.0 dB" in headline and "first" not in headline
 
 
 def test_a_failure_can_be_repeated_in_its_setting(cli, write):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from csbench.kernels.arrays import Array
-from csbench.report.scores import EXACT
+from csbench.scores.solves import EXACT
 from csbench.theory.lasso import lasso_prediction
 from csbench.theory.replica import replica
 from csbench.theory.system import System

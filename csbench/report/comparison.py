@@ -1,28 +1,33 @@
 """What changed between two runs, solve by solve on their identical instances."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from csbench.errors import InputError, non_negative, real_number
 from csbench.kernels.arrays import Array
-from csbench.report.scores import CELL, CONFIDENCE, EXACT, checked_results
 from csbench.report.words import region_name
 from csbench.runner.provenance import hardware
 from csbench.runner.results import instances_differ, load
-from csbench.runner.rows import FAILURES
+from csbench.scores.board import Scores
+from csbench.scores.changes import Outcomes, Shift, cost_shifts, is_surplus
+from csbench.scores.intervals import CONFIDENCE
+from csbench.scores.table import CELL, bare, checked_results
 
 MSE_TOLERANCE_DB = 0.1
 TIME_TOLERANCE = 1.5
-_UNANIMOUS_DB = 1.0  # a loss this large in every trial counts, however few the trials
-_COLLAPSE_DB = 10.0
 _TIMER_JITTER = 1e-4  # seconds
 _COSTS = {"time": "seconds", "products": "products"}
+_TESTED_MEASURES = 3  # the score, collapses and a cost
 _SOLVE = ["algorithm", "instances", *CELL[1:], "trial"]
+_OUTCOME = ["status", "mse", "machine", *_COSTS.values()]
+_LARGEST_LOG = 700  # of a ratio that a float can hold
+_EVERYWHERE = "all cells"
 
 
 @dataclass(frozen=True)
@@ -81,23 +86,27 @@ def compare(
         cause = instances_differ(*([s["model"] for s in _settings(r)] for r in (before, after)))
         raise InputError(f"The two runs are on different instances: {cause}.")
 
-    before, after = _with_machines(before), _with_machines(after)
+    before, after = (bare(_with_machines(run)) for run in (before, after))
     before = before[before["status"] != "skipped"]
-    attempted = after.loc[
-        after["status"] != "skipped", [*_SOLVE, "status", "mse", "machine", *_COSTS.values()]
-    ]
+    attempted = after.loc[after["status"] != "skipped", [*_SOLVE, *_OUTCOME]]
     pairs = before.merge(attempted, "left", on=_SOLVE, suffixes=("", "_new"))
     is_paired = pairs["status_new"].notna()
     is_unlike = is_paired & (pairs["machine"] != pairs["machine_new"])
     time_gates = not is_unlike.any() or bool((is_paired & ~is_unlike).any())
     if time_gates:
         pairs["seconds"] = pairs["seconds"].mask(is_unlike)
-    algorithms = pairs.groupby("algorithm", sort=False)
-    changes = [
-        change
-        for name, own in algorithms
-        for change in _changes(name, own, len(algorithms), mse_tolerance_db, time_tolerance)
-    ]
+
+    changes = []
+    risk = (1 - CONFIDENCE) / (_TESTED_MEASURES * max(pairs["algorithm"].nunique(), 1))
+    genie = pairs[pairs["is_genie"]]
+    for name, own in pairs.groupby("algorithm", sort=False):
+        if len(missing := own[own["status_new"].isna()]):
+            changes.append(Change(name, "missing", _cells_of(missing), "worse", len(missing)))
+        if len(own := own[own["status_new"].notna()]):
+            runs = _Runs(name, own, genie)
+            changes += runs.failures(risk)
+            changes += runs.accuracy(mse_tolerance_db, risk)
+            changes += runs.costs(time_tolerance, risk)
 
     paired, notes = int(is_paired.sum()), []
     if is_unlike.any():
@@ -122,93 +131,92 @@ def _settings(results: pd.DataFrame) -> list[dict]:
     return list(results.attrs.get("settings", {}).values()) or [{"model": {}}]
 
 
-def _changes(
-    name: str, pairs: pd.DataFrame, algorithms: int, mse_tolerance_db: float, time_tolerance: float
-) -> Iterator[Change]:
-    def counted(measure: str, verdict: str, solves: pd.DataFrame) -> Iterator[Change]:
-        if len(solves):
-            cells = [
-                _cell_name(cell) for _, cell in solves.drop_duplicates(CELL).head(2).iterrows()
-            ]
-            more = solves.groupby(CELL, dropna=False).ngroups - len(cells)
-            yield Change(
-                name,
-                measure,
-                "; ".join(cells + [f"{more} more cells"] * bool(more)),
-                verdict,
-                len(solves),
-            )
+class _Runs:
+    """One algorithm's old and new solves, scored as the leaderboard scores two algorithms.
 
-    yield from counted("missing", "worse", pairs[pairs["status_new"].isna()])
-    pairs = pairs[pairs["status_new"].notna()]
-    failed, failed_now = (pairs[status].isin(FAILURES) for status in ("status", "status_new"))
-    yield from counted("failures", "worse", pairs[failed_now & ~failed])
-    yield from counted("failures", "better", pairs[failed & ~failed_now])
-
-    pairs = pairs[~failed & ~failed_now]
-    floor = np.maximum(EXACT * pairs["guess_mse"].mean(), 1e-300)
-    loss = 10 * np.log10(pairs["mse_new"].clip(lower=floor) / pairs["mse"].clip(lower=floor))
-    # Near a threshold, a harmless change tips single trials either way. Only a surplus is telling.
-    collapsed, recovered = pairs[loss > _COLLAPSE_DB], pairs[loss < -_COLLAPSE_DB]
-    yield from counted(
-        "collapses", "worse" if len(collapsed) > len(recovered) else "unclear", collapsed
-    )
-    for scope, verdict, *interval in _shifts(
-        pairs, loss, algorithms, mse_tolerance_db, max(_UNANIMOUS_DB, mse_tolerance_db)
-    ):
-        yield Change(name, "mse", scope, verdict, *interval)
-
-    # On a lazy matrix, products are the cost, and time means nothing.
-    pairs = pairs.assign(seconds=pairs["seconds"].where(pairs["products"].isna()))
-    for measure, column in _COSTS.items():
-        old, new = (pairs[each].astype(float) + _TIMER_JITTER for each in (column, f"{column}_new"))
-        known = (old > _TIMER_JITTER) & (new > _TIMER_JITTER)
-        for scope, verdict, *interval in _shifts(
-            pairs[known], np.log(new / old)[known], algorithms, np.log(time_tolerance), np.inf
-        ):
-            if verdict != "unclear" or scope == _EVERYWHERE:  # single times are too noisy to list
-                yield Change(name, measure, scope, verdict, *np.exp(interval).tolist())
-
-
-_EVERYWHERE = "all cells"
-
-
-def _cell_name(cell: pd.Series) -> str:
-    noise = "" if np.isnan(cell["gamma_db"]) else f", {cell['gamma_db']:.4g} dB"
-    setting = f"{cell['setting']}, " if cell["setting"] else ""
-    return f"{setting}N = {cell['n']:,.0f}, rate {cell['rate']:.4g}{noise}"
-
-
-def _shifts(
-    pairs: pd.DataFrame, differences: pd.Series, algorithms: int, tolerance: float, unanimous: float
-) -> Iterator[tuple[str, str, float, float, float]]:
-    """Where the mean difference passes the tolerance: overall, or in a setting, region or cell.
-
-    Cells of a trial share an instance, so a trial is one observation. The chance of any false alarm
-    is divided among the algorithms, the kinds of scope, and the scopes of each kind.
+    The old genie comes too, as the reference where there is no bound.
     """
-    cell = pairs.groupby(CELL, dropna=False).ngroup()
-    kinds = [
-        (0 * cell, lambda _: _EVERYWHERE),
-        (pairs["region"], lambda row: region_name(row["region"])),
-        (cell, _cell_name),
-    ]
-    if pairs["setting"].nunique() > 1:
-        kinds.insert(1, (pairs["setting"], lambda row: row["setting"]))
-    for index, (scope, describe) in enumerate(kinds):
-        if index and scope.nunique() < 2:
-            continue
-        by_trial = differences.groupby([scope, pairs["trial"]]).mean()
-        found = by_trial.groupby(level=0).agg(["mean", "sem", "count", "min", "max"])
-        risk = (1 - CONFIDENCE) / (algorithms * len(kinds) * max(len(found), 1))
-        margin: Array = found["sem"] * stdtrit(found["count"] - 1, 1 - risk / 2)
-        found = found.assign(margin=margin)[found["mean"].abs() > tolerance]
-        for key, row in found.iterrows():
-            clear = (
-                abs(row["mean"]) > row["margin"]
-                or row["min"] > unanimous
-                or row["max"] < -unanimous
-            )
-            verdict = ("worse" if row["mean"] > 0 else "better") if clear else "unclear"
-            mean, half = float(row["mean"]), float(row["margin"])
-            yield describe(pairs[scope == key].iloc[0]), verdict, mean, mean - half, mean + half
+
+    def __init__(self, name: str, pairs: pd.DataFrame, genie: pd.DataFrame) -> None:
+        self.name, ordinary = name, {"is_genie": False}
+        new = {column: pairs[f"{column}_new"] for column in _OUTCOME}
+        reference = genie.merge(pairs[_SOLVE[1:]]).drop_duplicates(_SOLVE[1:])
+        runs = [
+            pairs.assign(algorithm="old", **ordinary),
+            pairs.assign(algorithm="new", **ordinary, **new),
+        ]
+        if len(reference) == len(pairs):
+            runs.append(reference.assign(algorithm="genie"))
+        self.rows = pd.concat(runs, ignore_index=True)
+        scores = Scores(self.rows)
+        self.solves = solves = scores.solves
+        self.outcomes = Outcomes(
+            errors=solves.error[:2],
+            stalled=solves.stalled[:2],
+            both=solves.paired,
+            may_stall=scores.may_stall[0],
+            in_db=~solves.is_all_or_nothing,
+        )
+        cells = solves.cells
+        self.scopes = {
+            "whole": np.full(len(cells), _EVERYWHERE),
+            "setting": cells["setting"].to_numpy(str),
+            "region": cells["region"].map(region_name).to_numpy(str),
+            "cell": np.array([_cell_name(cell) for cell in cells.itertuples()]),
+        }
+
+    def _counted(self, measure: str, verdict: str, solves: Array) -> Iterator[Change]:
+        if solves.any():
+            cells = self.solves.cells[solves.any(axis=1)]
+            yield Change(self.name, measure, _cells_of(cells), verdict, int(solves.sum()))
+
+    def failures(self, risk: float) -> Iterator[Change]:
+        """A first failure is a regression. Where there were some before, it takes a surplus."""
+        old, new = self.solves.failed[:2]
+        lost, won = new & ~old, old & ~new
+        is_clear = not won.any() or is_surplus(int(lost.sum()), int(won.sum()), risk)
+        yield from self._counted("failures", "worse" if is_clear else "unclear", lost)
+        yield from self._counted("failures", "better", won)
+
+    def accuracy(self, tolerance_db: float, risk: float) -> Iterator[Change]:
+        collapsed, is_clear = self.outcomes.collapses(risk)
+        collapsed &= self.solves.estimated[1]  # a failure is listed as one
+        yield from self._counted("collapses", "worse" if is_clear else "unclear", collapsed)
+        for shift in self.outcomes.score_shifts(self.scopes, risk):
+            if abs(shift.size) > tolerance_db:
+                yield self._change("mse", shift, float)
+
+    def costs(self, tolerance: float, risk: float) -> Iterator[Change]:
+        solves = self.solves
+        costs = {k: solves.spread(self.rows[v].astype(float))[:2] for k, v in _COSTS.items()}
+        # On a lazy matrix, products are the cost, and time means nothing.
+        costs["time"][np.isfinite(costs["products"])] = np.nan
+        for measure, cost in costs.items():
+            known: Any = ((cost > 0) & solves.estimated[:2]).all(axis=0)
+            for shift in cost_shifts(cost + _TIMER_JITTER, known, self.scopes, risk):
+                # Single times are too noisy to list where they may be chance.
+                is_listed = shift.is_clear or shift.scope == _EVERYWHERE
+                if is_listed and abs(shift.size) > math.log(tolerance):
+                    yield self._change(measure, shift, math.exp)
+
+    def _change(self, measure: str, shift: Shift, shown: Callable[[float], float]) -> Change:
+        verdict = "worse" if shift.size > 0 else "better"
+        ends = shift.size - shift.margin, shift.size + shift.margin
+        interval = (shown(min(each, _LARGEST_LOG)) for each in (shift.size, *ends))
+        return Change(
+            self.name, measure, shift.scope, verdict if shift.is_clear else "unclear", *interval
+        )
+
+
+def _cells_of(rows: pd.DataFrame) -> str:
+    cells = rows.drop_duplicates(CELL)
+    names = [_cell_name(cell) for cell in cells.head(2).itertuples()]
+    if len(cells) > len(names):
+        names.append(f"{len(cells) - len(names)} more cells")
+    return "; ".join(names)
+
+
+def _cell_name(cell: Any) -> str:
+    noise = "" if np.isnan(cell.gamma_db) else f", {cell.gamma_db:.4g} dB"
+    setting = f"{cell.setting}, " if cell.setting else ""
+    return f"{setting}N = {cell.n:,.0f}, rate {cell.rate:.4g}{noise}"

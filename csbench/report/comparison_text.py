@@ -16,13 +16,14 @@ _MOST_LINES = 8  # for one algorithm, measure and verdict
 _COUNTED = {
     ("missing", "worse"): "missing or newly skipped",
     ("failures", "worse"): "newly failing",
+    ("failures", "unclear"): "newly failing",
     ("failures", "better"): "no longer failing",
 }
 
 
 def _amount(change: "Change") -> str:
     if change.measure not in ("mse", "time", "products"):
-        what = _COUNTED.get((change.measure, change.verdict), "over 10 dB worse")
+        what = _COUNTED.get((change.measure, change.verdict), "newly stalled")
         return f"solves {what}: {change.size:,}"
     pattern = "{:+.2f}" if change.measure == "mse" else "{:.3g}"
     size, low, high = map(pattern.format, (change.size, change.low, change.high))

@@ -11,6 +11,7 @@ from csbench.report.figure import INK, Figure, Palette, Spec, dashes, data, numb
 from csbench.report.interaction import FADE, IN_SLICE, MARKER, TOGGLE, selector, titled
 from csbench.report.panels import Panels
 from csbench.report.phase_figures import GAMMA, RATE
+from csbench.scores.table import noise_level
 
 AXES = {"gamma_db": ("noise", GAMMA), "rate": ("rate", RATE), "n": ("N", "unknowns N")}
 _MOST_SLICES = 40
@@ -90,6 +91,8 @@ def _sliced(
     place = cells[others].copy()
     if "panel" in others:
         place["panel"] = pd.factorize(cells["panel"])[0]
+    if "gamma_db" in others and axis != "setting":
+        place["gamma_db"] = noise_level(cells)
     if axis == "n":  # M is rounded, so one rate differs a little from one N to the next
         place["rate"] = cells.groupby("n")["rate"].rank(method="dense")
     cells = cells.assign(slice=place.groupby(others, dropna=False).ngroup())
@@ -115,6 +118,8 @@ def _sliced(
 def _slice_label(cell: pd.Series, keys: list[str]) -> str:
     gamma = cell["gamma_db"]
     noise = "noise not stated" if np.isnan(gamma) else f"gamma {gamma:.4g} dB"
+    if np.isfinite(cell["snr_db"]):
+        noise = f"SNR {cell['snr_db']:.4g} dB"
     parts = {
         "panel": cell.get("panel"),
         "rate": f"rate {cell['rate']:.4g}",
@@ -146,6 +151,8 @@ def _figure(
         {"mark": MARKER, "encoding": measured | {"shape": shape, "tooltip": hints}},
     ]
     caption = "Markers are means over trials, with 95% intervals."
+    if (cells["estimates"] < cells["trials"]).any():
+        caption += " Failed solves are left out here, and score as guessing in the tables."
     if curves:
         theory = pd.concat(curves, ignore_index=True)
         styles = {k: dash for k, dash in bound_curves.DASHES.items() if k in set(theory["curve"])}
@@ -158,7 +165,9 @@ def _figure(
         layers.insert(0, lines)
         caption += " Black lines are theory for large N."
         caption += " They are not bounds." * ("MMSE" not in styles)
-    shown = cells[["slice", "algorithm", "x", *_IN_DB]].round(dict.fromkeys(_IN_DB, 3))
+    shown = cells.loc[cells["estimates"] > 0, ["slice", "algorithm", "x", *_IN_DB]].round(
+        dict.fromkeys(_IN_DB, 3)
+    )
     return Figure.of(
         titled(f"MSE against {name}"),
         caption,

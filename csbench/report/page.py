@@ -28,7 +28,7 @@ def page(report: "Report", drawn: drawing.Drawn, script: str, notices: list[str]
     return _templates.get_template("page.html").render(
         report=report,
         boards={title: tables.board_columns(board) for title, board in boards.items()},
-        breakdowns=list(report.tables().items())[1:],
+        breakdowns=report.breakdowns().items(),
         failures=report.failures,
         facts=list(words.provenance(report.results)),
         figures=figures,

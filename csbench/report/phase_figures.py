@@ -10,7 +10,7 @@ from csbench.kernels.arrays import Array
 from csbench.model.priors import GaussianMixture, Prior, checked_prior
 from csbench.report.drawing import Builder
 from csbench.report.figure import INK, Figure, Spec, dashes, data, number
-from csbench.report.scores import EXACT
+from csbench.scores.solves import EXACT
 from csbench.theory.lasso import donoho_tanner
 from csbench.theory.replica import regions_curve, replica
 from csbench.theory.thresholds import cusp, thresholds

@@ -12,9 +12,13 @@ import pandas as pd
 from csbench.errors import unknown
 from csbench.report import drawing, tables, words
 from csbench.report.figure import Figure
+from csbench.report.headline import headline
 from csbench.report.markdown import markdown
-from csbench.report.scores import Scores, boards_by, checked_results
+from csbench.report.tables import Column
+from csbench.scores.board import Scores
+from csbench.scores.table import checked_results
 from csbench.text import printable
+from csbench.theory.replica import NO_REGION
 
 
 class Report:
@@ -39,40 +43,71 @@ class Report:
             raise unknown("setting", setting, labels)
         wanted = {"rate": rate, "gamma_db": gamma_db, "n": n, "setting": setting}
         self._wanted = {key: value for key, value in wanted.items() if value is not None}
-        self.leaderboard = self._scores.board()
+        self.leaderboard, whole = self._scores.board(), self._scores.summary()
         self.reference = words.REFERENCES[self._scores.reference]
         self.title = Path(results.attrs.get("source") or "csbench results").stem
-        by_setting = self._titled(self._boards("setting"), str)
-        by_region = {} if by_setting else self._boards("region")
-        by_size = self._boards("n") if results.groupby("setting")["n"].nunique().max() > 1 else {}
-        self.parts = {
+        by_setting = self._boards("setting")
+        has_sizes = results.groupby("setting")["n"].nunique().max() > 1
+        by_place = {
             "setting": by_setting,
-            "region": self._titled(by_region, words.region_name),
-            "N": self._titled(by_size, "N = {:,}".format),
+            # A region's mean over unlike matrices would say little.
+            "region": {} if by_setting else self._boards("region"),
+            "N": self._boards("n") if has_sizes else {},
         }
+        titles: dict[str, Callable[[Any], str]] = {
+            "setting": str,
+            "region": words.region_name,
+            "N": "N = {:,}".format,
+        }
+        self.parts = {kind: self._titled(own, titles[kind]) for kind, own in by_place.items()}
         self.cells = self._scores.cells()  # after the parts, so that both are not held at once
-        self.headline = words.headline(self.leaderboard, by_region, by_setting)
+        kind = next((kind for kind, own in by_place.items() if own), "")
+        places = {
+            place if kind == "setting" else f"{place:,}": board
+            for place, board in by_place.get(kind, {}).items()
+            if place != NO_REGION
+        }
+        self.headline = headline(whole, kind, places)
         self.notes = list(words.notes(results, self.leaderboard))
 
     def _boards(self, by: str) -> dict[Any, pd.DataFrame]:
         if self.results[by].nunique() < 2:
             return {}
-        return boards_by(self.results, by, sort=by != "setting")
+        return self._scores.parts(by, sort=by != "setting")
 
     def _titled(self, boards: dict[Any, pd.DataFrame], title: Callable[[Any], str]) -> dict:
         """A part that has a better reference than the whole says so."""
         titled = {}
         for key, board in boards.items():
-            own = words.REFERENCES[board["reference"].iloc[0]]
-            titled[title(key) + f" (to {own})" * (own != self.reference)] = board
+            name, own = title(key), words.REFERENCES[board["reference"].iloc[0]]
+            titled[name if own == self.reference else f"{name} (to {own})"] = board
         return titled
 
-    def tables(self) -> dict[str, list[tables.Column]]:
-        """The leaderboard, then the gaps by setting, region and size, under their titles."""
-        found = {f"Gap to {self.reference}": tables.board_columns(self.leaderboard)}
-        for name, parts in self.parts.items():
-            if parts:
-                found[f"Gap by {name}, in dB"] = tables.gap_columns(self.leaderboard, parts)
+    @property
+    def board_title(self) -> str:
+        if self.leaderboard["gap_db"].isna().all() and self.leaderboard["recovered"].notna().any():
+            return "Share recovered"
+        return f"Gap to {self.reference}"
+
+    def tables(self) -> dict[str, list[Column]]:
+        """The breakdowns, and then the leaderboard, under their titles."""
+        return self.breakdowns() | {self.board_title: tables.board_columns(self.leaderboard)}
+
+    def breakdowns(self) -> dict[str, list[Column]]:
+        """Gaps, stalls and recoveries, by setting, region and size."""
+        names, found = self.leaderboard["algorithm"], {}
+        splits = {kind: parts for kind, parts in self.parts.items() if parts}
+        for kind, parts in splits.items():
+            if any(part["gap_db"].notna().any() for part in parts.values()):
+                columns = tables.part_columns(names, parts, tables.GAP, "{:z.1f}")
+                found[f"Gap by {kind}, in dB"] = columns
+            if any(part["recovered"].notna().any() for part in parts.values()):
+                columns = tables.part_columns(names, parts, tables.RECOVERED, "{:.0%}")
+                found[f"Share recovered by {kind}, where the bound is zero"] = columns
+        kind, parts = next(iter(splits.items()), ("", {"stalled": self.leaderboard}))
+        if stalling := {title: part for title, part in parts.items() if part["stalls"].any()}:
+            title = f"Stalls by {kind}" if kind else "Stalls"
+            found[title] = tables.part_columns(names, stalling, tables.STALLED, "{:.0%}")
         return found
 
     @cached_property

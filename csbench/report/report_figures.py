@@ -13,8 +13,9 @@ from csbench.report.drawing import Builder
 from csbench.report.figure import Figure, Palette
 from csbench.report.panels import Panels
 from csbench.report.phase_figures import phase_diagram
-from csbench.report.scores import Scores
 from csbench.report.shortlist import Shortlist
+from csbench.scores.board import Scores
+from csbench.scores.table import noise_level
 from csbench.theory.replica import NO_REGION
 
 NAMES = (
@@ -68,7 +69,8 @@ class ReportFigures:
     @cached_property
     def _counts(self) -> pd.Series:
         """The most noise levels, and the most rates, at any one setting and size."""
-        return self.cells.groupby(["setting", "n"])[["gamma_db", "rate"]].nunique().max()
+        cells = self.cells[["setting", "n", "rate"]].assign(gamma_db=noise_level(self.cells))
+        return cells.groupby(["setting", "n"])[["gamma_db", "rate"]].nunique().max()
 
     def _axes(self) -> set[str]:
         """An axis along which nothing varies gets no figure, unless some cell would have none."""
@@ -102,7 +104,7 @@ class ReportFigures:
             return None
         board, prior = self._shown_board, self._panels.prior_of_regions
         names = board.loc[board["told"] != "support", "algorithm"].tolist()
-        figure = result_figures.gap_maps(self.cells, names, prior, self.reference, self.wanted)
+        figure = result_figures.gap_maps(self.cells, names, prior, self.wanted)
         return self._shortlist.noted(figure)
 
     def _gap_time(self) -> Figure | None:

@@ -7,6 +7,7 @@ from csbench.model.priors import Prior
 from csbench.report.figure import INK, MUTED, Figure, Palette, Spec, data, number, tooltip
 from csbench.report.interaction import FADE, IN_SLICE, MARKER, TOGGLE, selector, titled
 from csbench.report.phase_figures import Plane
+from csbench.report.words import REFERENCES
 
 
 def _edges(values: pd.Series, lone_width: float) -> tuple[pd.Series, pd.Series]:
@@ -25,9 +26,15 @@ def _edges(values: pd.Series, lone_width: float) -> tuple[pd.Series, pd.Series]:
 
 
 def gap_maps(
-    cells: pd.DataFrame, names: list[str], prior: Prior | None, reference: str, wanted: dict
+    cells: pd.DataFrame, names: list[str], prior: Prior | None, wanted: dict
 ) -> Figure | None:
-    cells = cells[np.isfinite(cells["gamma_db"]) & cells["algorithm"].isin(names)]
+    is_measured = (
+        np.isfinite(cells["gamma_db"]) & cells["gap_db"].notna() & (cells["estimates"] > 0)
+    )
+    cells = cells[is_measured & cells["algorithm"].isin(names)]
+    # Thresholds are drawn against gamma. Without them, the noise is shown as it was stated.
+    is_snr = prior is None and cells["snr_db"].notna().all()
+    cells = cells.assign(gamma_db=cells["snr_db"]) if is_snr else cells
     if cells.empty or cells[["rate", "gamma_db"]].nunique().min() < 2:
         return None
     tiles, chosen = [], (0, 0)
@@ -40,6 +47,9 @@ def gap_maps(
     plane = Plane(
         (table["left"].min(), table["right"].max()), (table["bottom"].min(), table["top"].max())
     )
+    references = cells["reference"].unique()
+    reference = REFERENCES[references[0]] if len(references) == 1 else "each cell's reference"
+    noise = "SNR (dB)" if is_snr else "gamma (dB)"
     most = max(3.0, table["gap_db"].max())
     ticks = [tick for tick in (0, 1, 3, 10, 30, 100) if tick <= most]
     fill = number(
@@ -51,21 +61,22 @@ def gap_maps(
         scheme="viridis",
         reverse=True,
     )
-    encoding = plane.axes("left", "bottom", ticks=4) | {
+    encoding: Spec = plane.axes("left", "bottom", ticks=4) | {
         "x2": {"field": "right"},
         "y2": {"field": "top"},
         "fill": fill | {"legend": {"gradientLength": 220, "values": ticks, "titleLimit": 300}},
-        "tooltip": tooltip(
-            algorithm="algorithm", rate="rate", gamma_db="gamma (dB)", gap_db="gap (dB)"
-        ),
+        "tooltip": tooltip(algorithm="algorithm", rate="rate", gamma_db=noise, gap_db="gap (dB)"),
     }
+    if is_snr:
+        encoding["y"]["title"] = noise
     layers: list[Spec] = [
         {"mark": {"type": "rect", "stroke": "white", "strokeWidth": 0.4}, "encoding": encoding}
     ]
     layers += [] if prior is None else plane.threshold_layers(prior, ticks=4, halo=True)
     return Figure.of(
         titled("Where each algorithm falls short"),
-        "Darker is further from the reference. A negative gap is drawn as zero.",
+        "Darker is further from the reference. A negative gap is drawn as zero, and a cell "
+        "with no estimate or no gap is left empty.",
         data=data(table),
         facet={"field": "algorithm", "type": "nominal", "title": None, "sort": names},
         columns=2 if len(names) < 9 else 3,
@@ -80,8 +91,8 @@ def timed_rows(board: pd.DataFrame) -> pd.DataFrame:
     """The ranked algorithms, fastest first. Where there are no times, `seconds` holds products."""
     if board["seconds"].isna().all():
         board = board.assign(seconds=board["products"])
-    # A gap over only some of the cells, or an oracle's, cannot be set beside the others.
-    timed = board[board["rank"].notna() & (board["seconds"] > 0)].sort_values(["seconds", "gap_db"])
+    is_shown = board["rank"].notna() & board["gap_db"].notna() & (board["seconds"] > 0)
+    timed = board[is_shown].sort_values(["seconds", "gap_db"])
     return timed[["algorithm", "seconds", "gap_db", "gap_low_db", "gap_high_db"]]
 
 

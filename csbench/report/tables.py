@@ -9,6 +9,10 @@ import pandas as pd
 
 from csbench.text import printable
 
+GAP = ["gap_db", "gap_low_db", "gap_high_db"]
+STALLED = ["stalled", "stalled_low", "stalled_high"]
+RECOVERED = ["recovered", "recovered_low", "recovered_high"]
+_INTERVAL_WIDTH, _WIDEST = 17, 80  # in characters
 _ROWS_AT_ONCE = 50_000
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -53,35 +57,55 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:,.{int(seconds < 100)}f} s"
 
 
+def intervals(heading: str, table: pd.DataFrame, pattern: str) -> Column:
+    """From three columns: a value, and the ends of its interval."""
+    cells = []
+    for value, low, high in table.astype(float).itertuples(index=False):
+        ends = "" if pd.isna(low) else f" [{pattern.format(low)}, {pattern.format(high)}]"
+        cells.append("-" if pd.isna(value) else pattern.format(value) + ends)
+    return Column(heading, cells, table.iloc[:, 0].astype(float).tolist())
+
+
 def board_columns(board: pd.DataFrame) -> list[Column]:
-    seconds, has_products = board["seconds"].tolist(), board["products"].notna().any()
-    costs = [Column("time", list(map(_duration, seconds)), seconds)]
-    costs = costs if board["seconds"].notna().any() or not has_products else []
-    costs += [numbers("products", board["products"], "{:,.0f}")] if has_products else []
-    return [
+    columns = [
         numbers("rank", board["rank"], "{:.0f}"),
         text("algorithm", board["algorithm"]),
         text("told", board["told"]),
-        numbers("gap (dB)", board["gap_db"]),
-        numbers("95%", board["gap_high_db"] - board["gap_db"], "±{:.2f}"),
-        numbers("median", board["median_gap_db"]),
-        numbers("in 3 dB", board["within_3db"], "{:.0%}"),
-        *costs,
-        numbers("failed", board["failures"], "{:,.0f}"),
     ]
+    has_recovery = board["recovered"].notna().any()
+    if board["gap_db"].notna().any() or not has_recovery:
+        columns.append(intervals("gap (dB)", board[GAP], "{:z.2f}"))
+        columns.append(numbers("median", board["median_gap_db"]))
+        columns.append(numbers("in 3 dB", board["within_3db"], "{:.0%}"))
+    if has_recovery:
+        columns.append(intervals("recovered", board[RECOVERED], "{:.0%}"))
+    has_products = board["products"].notna().any()
+    if board["seconds"].notna().any() or not has_products:
+        seconds = board["seconds"].tolist()
+        columns.append(Column("time", list(map(_duration, seconds)), seconds))
+    if has_products:
+        columns.append(numbers("products", board["products"], "{:,.0f}"))
+    return [*columns, numbers("failed", board["failures"], "{:,.0f}")]
 
 
-def gap_columns(board: pd.DataFrame, parts: dict[str, pd.DataFrame]) -> list[Column]:
-    """Each algorithm's gap in each part of an experiment."""
-    names = board["algorithm"]
-    gaps = {
-        title: part.set_index("algorithm")["gap_db"].reindex(names) for title, part in parts.items()
+def part_columns(
+    names: pd.Series, parts: dict[str, pd.DataFrame], measure: list[str], pattern: str
+) -> list[Column]:
+    """Each algorithm's `measure`, with its interval, in each part of an experiment that has it."""
+    tables = {
+        title: part.set_index("algorithm")[measure].reindex(names)
+        for title, part in parts.items()
+        if part[measure[0]].notna().any()
     }
-    if sum(len(title) + 2 for title in parts) > max(64, sum(len(name) + 2 for name in names)):
-        # Turned, to keep it narrow.
-        turned = pd.DataFrame(gaps).T
-        return [text("", turned.index), *(numbers(one_line(name), turned[name]) for name in turned)]
-    return [text("algorithm", names), *(numbers(one_line(k), v) for k, v in gaps.items())]
+    across, down = (sum(max(len(k), _INTERVAL_WIDTH) + 2 for k in keys) for keys in (tables, names))
+    if across <= max(_WIDEST, down):
+        return [
+            text("algorithm", names),
+            *(intervals(one_line(k), v, pattern) for k, v in tables.items()),
+        ]
+    turned = pd.concat(tables)  # to keep it narrow
+    by_algorithm = (intervals(one_line(name), turned.xs(name, level=1), pattern) for name in names)
+    return [text("", tables), *by_algorithm]
 
 
 def rows(columns: list[Column]) -> list[tuple[str, ...]]:
@@ -107,7 +131,7 @@ def latex(columns: list[Column]) -> str:
 
     def escape(cell: str, column: Column) -> str:
         cell = cell.translate(str.maketrans(_LATEX))
-        return cell if column.numbers is None else re.sub(r"^-(?=\d)", "$-$", cell)
+        return cell if column.numbers is None else re.sub(r"-(?=\d)", "$-$", cell)
 
     lines = [[column.heading for column in columns], *rows(columns)]
     head, *body = (" & ".join(map(escape, line, columns)) + r" \\" for line in lines)

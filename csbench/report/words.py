@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,14 +9,11 @@ import numpy as np
 import pandas as pd
 
 from csbench.report import setting_words
-from csbench.report.scores import EXACT, bare
 from csbench.runner.rows import FAILURES, Machine
-from csbench.text import listed
+from csbench.scores.table import bare
 from csbench.theory.replica import NO_REGION
 
 REFERENCES = {"mmse": "the replica MMSE", "genie": "the genie", "guess": "guessing"}
-_NO_ROOM_DB = 0.5
-_SKEWED_DB = 3
 _MOST_KINDS = 3  # of failure, for each algorithm
 
 
@@ -25,64 +21,8 @@ def _solves(count: int) -> str:
     return f"{count:,} solve{'' if count == 1 else 's'}"
 
 
-def _winners(board: pd.DataFrame) -> pd.DataFrame:
-    return board[(board["rank"] == 1).fillna(False) & (board["estimates"] > 0)]
-
-
 def region_name(region: int) -> str:
     return "No region" if region == NO_REGION else f"Region {region}"
-
-
-def _by_the_median(row: pd.Series, template: str) -> str:
-    """The median gap, where a few bad trials make the mean much worse than it."""
-    is_skewed = row["gap_db"] - row["median_gap_db"] > _SKEWED_DB
-    return template.format(f"{row['median_gap_db']:z.1f} dB by the median") if is_skewed else ""
-
-
-def _by_setting(boards: dict[str, pd.DataFrame], alone: bool) -> Iterator[str]:
-    places = defaultdict(list)
-    for setting, board in boards.items():
-        if len(top := _winners(board)):
-            gap = f"{top['gap_db'].iloc[0]:+z.1f} dB{_by_the_median(top.iloc[0], '; {}')}"
-            places[tuple(sorted(top["algorithm"]))].append(f"{setting} ({gap})")
-    for names, settings in places.items():
-        verb = "leads" if len(names) == 1 else "share the lead"
-        lead = "By setting:" if alone else f"{listed(names)} {verb} with"
-        yield f"{lead} {listed(settings, most=6)}."
-
-
-def headline(
-    board: pd.DataFrame, by_region: dict[int, pd.DataFrame], by_setting: dict[str, pd.DataFrame]
-) -> str:
-    """Who wins where, and how much room is left."""
-    winners, reference = _winners(board), REFERENCES[board["reference"].iloc[0]]
-    if winners.empty:
-        return "No algorithm is ranked with a valid estimate, so there is no winner."
-    names, gap = winners["algorithm"].tolist(), winners["gap_db"].iloc[0]
-    alone = board["rank"].notna().sum() == 1
-    verb = "is" if alone else "ranks first," if len(names) == 1 else "share first place, the best"
-    distance = (
-        f"{abs(gap):.1f} dB {'below' if gap < 0 else 'above'}" if abs(gap) >= 0.05 else "level with"
-    )
-    sentences = [f"{listed(names)} {verb} {distance} {reference} on average."]
-    if by_setting:  # a region's mean over unlike matrices would say little
-        return " ".join([*sentences, *_by_setting(by_setting, alone)])
-
-    best = {region: top for region, own in by_region.items() if len(top := _winners(own))}
-    solved = [str(region) for region, top in best.items() if top["gap_db"].iloc[0] < _NO_ROOM_DB]
-    if solved:
-        regions = f"Region{'s' * (len(solved) > 1)} {listed(solved, most=5)}"
-        sentences.append(f"Less than {_NO_ROOM_DB} dB is left to gain in {regions}.")
-    for region, top in best.items():
-        leaders, room = top["algorithm"].tolist(), top["gap_db"].iloc[0]
-        if room >= _NO_ROOM_DB:
-            typical = _by_the_median(top.iloc[0], " ({})")
-            sentences.append(
-                f"In Region {region} the best, {leaders[0]}, leaves {room:.1f} dB{typical}."
-            )
-        elif not set(names) & set(leaders):
-            sentences.append(f"Region {region} goes to {listed(leaders)}.")
-    return " ".join(sentences)
 
 
 def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
@@ -97,10 +37,22 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
         yield "One trial gives no interval, so it cannot tell algorithms apart."
     yield from setting_words.notes(results)
     contenders = board[(board["told"] != "support") & (board["reference"] == "mmse")]
-    if (contenders["gap_db"] < 0).any():
+    if (contenders["gap_high_db"] < 0).any():
+        yield "A gap is clearly negative: at this size the optimum is under its large-N limit."
+    elif (contenders["gap_db"] < 0).any():
         yield "A gap can be negative: the bound is for large N, and trials scatter."
-    if (results["mmse"] < EXACT * results["guess_mse"]).any():
-        yield "Where the bound is zero or nearly, an error 140 dB below guessing counts as exact."
+    if board["recovered"].notna().any():
+        yield (
+            "Where the bound is zero or nearly, a solve recovers the signal if it is 40 dB below "
+            "guessing. Those cells have no gap."
+        )
+    if board["stalls"].any():
+        yield "A solve stalls if it ends nearer in dB to guessing than to the reference."
+    if "exact-mmse" in board["algorithm"].map(results.attrs.get("algorithms", {})).tolist():
+        yield (
+            "exact-mmse is the optimum at its size. Its gap shows how far that size is from the "
+            "large-N limit, and no algorithm can gain it back."
+        )
     reasons = _reasons_for_skipping(results)
     for row in board.itertuples():
         name = row.algorithm
@@ -108,10 +60,12 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
             told = setting_words.oracles_are_told(results)
             yield f"{name} is told {told}, so it is a reference and has no rank."
         elif pd.isna(row.rank) and not row.skipped:
-            yield f"{name} has not reached every cell, so it has no rank."
+            cause = "has not reached every cell" if row.estimates else "gave no estimate"
+            yield f"{name} {cause}, so it has no rank."
         if row.skipped:
             reason = reasons.get(name, "")
-            scope = f", so its gap covers {row.cells} of the cells" if row.cells else ""
+            is_partial = 0 < row.cells < board["cells"].max()
+            scope = ", so it has a gap only in the parts that it finished" if is_partial else ""
             yield f"{name} skipped {_solves(row.skipped)}{scope}. {reason}".strip()
         if row.not_converged:
             yield f"{name} did not converge in {_solves(row.not_converged)}, scored as it stopped."

@@ -22,6 +22,7 @@ from csbench.runner.rows import (
     without_outputs,
 )
 from csbench.runner.store import Start, Store, collect, counted_solvers
+from csbench.runner.transitions import transition_columns
 from csbench.theory.replica import NO_REGION, replica
 from csbench.theory.system import System
 
@@ -29,7 +30,7 @@ COLUMNS = [
     *("algorithm", "n", "m", "rate", "noise_var", "gamma_db", "trial", "status", "mse", "seconds"),
     *("iterations", "mmse", "bp_mse", "region", "guess_mse", "told", "is_genie", "instances"),
     *("message", "log", "products", "setting", "matrix", "channel", "signal", "elapsed", "machine"),
-    *("genie_is_sound", "snr_db"),
+    *("snr_db", "genie_is_sound", "transition", "transition_width"),
 ]
 
 _Chosen = tuple[str, Header, list[Start]]  # a folder, the header to go by, and all its starts
@@ -144,6 +145,7 @@ def table(header: Header, outcomes: Outcomes) -> pd.DataFrame:
     for name in by_setting[0]:
         values = np.concatenate([each[name] for each in by_setting])
         columns[name] = _texts(values, cell) if values.dtype == object else values[cell]
+    columns |= transition_columns(header, owner, cell)
     frame = pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)
 
     described = ("source", "description", "started", "trials", "timeout", "solves")

@@ -9,6 +9,8 @@ FORMAT = 3
 FAILURES = ("error", "timeout", "crash", "invalid")
 STATUSES = ("ok", "not-converged", "skipped", *FAILURES)
 
+NOT_BUILT_IN = ", not the built-in one"  # ends a definition
+
 Machine = dict[str, Any]
 
 
@@ -85,6 +87,12 @@ class Entrant(msgspec.Struct):
     """The earlier files whose rows count too. Before format 3, every file's did."""
     afresh: bool = False
     """Whether the user asked for it to run again, so that no earlier row ever counts."""
+
+    @property
+    def built_in_name(self) -> str:
+        """What the experiment called it. A user's own of a built-in's name has more after it."""
+        is_users = self.definition.endswith(NOT_BUILT_IN)
+        return "" if is_users else (self.definition or self.label).partition("(")[0].lower()
 
 
 class CellRecord(msgspec.Struct, omit_defaults=True):

@@ -23,6 +23,7 @@ from csbench.runner.identity.fingerprint import Fingerprint
 from csbench.runner.identity.module_values import module_values
 from csbench.runner.identity.solver import Solver
 from csbench.runner.identity.sources import csbench_digest, local_sources
+from csbench.runner.rows import NOT_BUILT_IN
 
 MAX_ALGORITHMS = 1000
 _RESERVED = ("name", "label", "needs", "estimates")
@@ -232,7 +233,7 @@ def _with_parameters(found: _Found, entry: _Entry, parameters: dict[str, Any]) -
         identity[f"the module {module}"] = str(Fingerprint(source.contents))
     definition = _call(entry.target if isinstance(entry.target, str) else name, parameters)
     if name in registry.BUILT_IN and not found.is_built_in:
-        definition += ", not the built-in one"
+        definition += NOT_BUILT_IN
     return Solver(
         label=_call(entry.label or name, parameters, entry.swept if entry.label else None),
         identity=identity,

@@ -1,0 +1,1 @@
+"""The rules of scoring: from rows to gaps, intervals, ranks and changes between runs."""

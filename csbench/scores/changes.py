@@ -1,0 +1,111 @@
+"""Whether one algorithm's score, stalls and cost differ between two runs on the same instances.
+
+The instances are the same, so only the algorithm's own chance can move a solve, and it moves each
+by itself. Every test gets a part of one `risk`, which bounds the chance that any raises an alarm.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import bdtrc, stdtrit
+
+from csbench.kernels.arrays import Array
+from csbench.scores.intervals import DB_PER_UNIT, decibels, log_mean
+from csbench.scores.solves import masked_mean
+
+_COLLAPSE = 10  # times the error
+_UNANIMOUS_DB = 1.0
+
+Scopes = Mapping[str, Array]
+"""For each kind of scope, such as the region, the name of each cell's."""
+
+
+class Shift(NamedTuple):
+    scope: str
+    size: float
+    margin: float
+    is_clear: bool
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Arrays by run (old, new), cell and trial. `both` is by cell and trial."""
+
+    errors: Array
+    stalled: Array
+    both: Array
+    may_stall: Array
+    """By cell: whether the old run shows, or theory says, that a stall there can be chance."""
+    in_db: Array
+
+    def collapses(self, risk: float) -> tuple[Array, bool]:
+        """The solves that now stall, and whether there are too many to be chance."""
+        old, new = self.errors
+        collapsed = self.both & self.stalled[1] & ~self.stalled[0]
+        recovered = self.both & self.stalled[0] & ~self.stalled[1]
+        # In dB, a solve that only crosses the line between the two has not changed.
+        collapsed &= (new > _COLLAPSE * old) | ~self.in_db[:, None]
+        recovered &= (old > _COLLAPSE * new) | ~self.in_db[:, None]
+        lost, won = int(collapsed.sum()), int(recovered.sum())
+        is_unexpected = not won and collapsed[~self.may_stall].any()
+        return collapsed, is_surplus(lost, won, risk) or bool(is_unexpected)
+
+    def score_shifts(self, scopes: Scopes, risk: float) -> Iterator[Shift]:
+        """The change in the gap, in dB, over each scope's cells."""
+        trials = self.both.sum(axis=1)
+        cells = self.in_db & (trials > 0)
+        errors, both, trials = self.errors[:, cells], self.both[cells], trials[cells]
+        means = masked_mean(errors, both)
+        change, each = decibels(means[1] / means[0]), decibels(errors[1] / errors[0])
+        # Where single solves jump, the variance is that of the errors' difference, as for ranks.
+        jumps = (both & (np.abs(each) > decibels(np.array(_COLLAPSE)))).any(axis=1)
+        scales = np.where(jumps, log_mean(*means), means)[:, :, None]
+        differences = errors[1] / scales[1] - errors[0] / scales[0]
+        deviations = np.where(both, differences - masked_mean(differences, both)[:, None], 0)
+        freedom = np.where(trials > 1, trials - 1, np.nan)
+        variance = DB_PER_UNIT**2 * np.square(deviations).sum(axis=1) / (freedom * trials)
+
+        is_steady = not self.may_stall[cells].any()
+        is_unanimous = (each[both] > _UNANIMOUS_DB).all() or (each[both] < -_UNANIMOUS_DB).all()
+        for name, members, own_risk in _each_scope(scopes, cells, risk):
+            total = variance[members].sum()
+            spread = (variance[members] ** 2 / freedom[members]).sum()
+            own_freedom = total**2 / spread if spread > 0 else freedom[members].sum()
+            margin = stdtrit(own_freedom, 1 - own_risk / 2) * np.sqrt(total) / members.size
+            size = float(change[members].mean())
+            is_clear = abs(size) > margin or (is_steady and is_unanimous)
+            yield Shift(name, size, float(margin), bool(is_clear))
+
+
+def is_surplus(lost: int, won: int, risk: float) -> bool:
+    """The sign test: by chance, a solve is as likely to be won as lost."""
+    return bool(lost > 0 and bdtrc(lost - 1, lost + won, 0.5) < risk / 2)
+
+
+def cost_shifts(costs: Array, known: Array, scopes: Scopes, risk: float) -> Iterator[Shift]:
+    """The log ratio of costs. A busy machine slows a whole trial, so a trial is one draw."""
+    cells: Any = known.any(axis=1)
+    ratios, known = np.log(costs[1] / costs[0])[cells], known[cells]
+    for name, members, own_risk in _each_scope(scopes, cells, risk):
+        by_trial = masked_mean(ratios[members].T, known[members].T)
+        by_trial = by_trial[~np.isnan(by_trial)]
+        size, margin = float(by_trial.mean()), np.nan
+        if by_trial.size > 1:
+            deviation = by_trial.std(ddof=1) / np.sqrt(by_trial.size)
+            margin = stdtrit(by_trial.size - 1, 1 - own_risk / 2) * deviation
+        yield Shift(name, size, float(margin), bool(abs(size) > margin))
+
+
+def _each_scope(scopes: Scopes, cells: Array, risk: float) -> Iterator[tuple[str, Array, float]]:
+    """Its name, its members among `cells`, and its part of the risk. The whole comes first."""
+    kinds = []
+    for index, names in enumerate(scopes.values()):
+        distinct, first, which = np.unique(names[cells], return_index=True, return_inverse=True)
+        if distinct.size > (1 if index else 0):
+            members = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
+            kinds.append([(str(distinct[k]), members[k]) for k in np.argsort(first)])
+    for kind in kinds:
+        for name, members_of_scope in kind:
+            yield name, members_of_scope, risk / (len(kinds) * len(kind))
