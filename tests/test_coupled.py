@@ -24,7 +24,8 @@ def test_it_is_a_band_of_unit_rows_with_the_asked_variances():
     assert_allclose(shares[0], np.array([1, 0.3, 0, 0, 0]) / 1.3, atol=0.03)
     assert_allclose(shares[2], np.array([0, 1, 1, 0.3, 0]) / 2.3, atol=0.03)
     assert_allclose(np.sum(shares, axis=1), 1, atol=0.05)
-    assert sum(strip.entries.size for strip in problem.A.strips) == np.count_nonzero(entries)
+    stored = np.concatenate([strip.entries.ravel() for strip in problem.A.strips])
+    assert np.count_nonzero(stored) == np.count_nonzero(entries) > 0.9999 * stored.size
 
 
 @pytest.mark.parametrize(("rate", "noise_var"), [(0.19, 1e-6), (0.12, 1e-6), (0.4, 1e-2)])

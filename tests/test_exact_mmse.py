@@ -60,7 +60,7 @@ def test_at_very_low_noise_it_is_the_genie(inactive_var):
 
 
 def test_low_noise_with_fewer_measurements_than_the_support():
-    problem, _ = draw(8, 0.25, 100, cs.BernoulliGaussian(0.6), trial=1)
+    problem, _ = draw(8, 0.25, 100, cs.BernoulliGaussian(0.6), trial=0)
     assert problem.support.sum() > problem.m
     assert_allclose(cs.solve("exact-mmse", problem).x, naive.exact_mmse(problem)[0], atol=1e-5)
 

@@ -69,9 +69,10 @@ def test_a_batch_agrees_with_single_solves():
         for c in experiment.settings[0].cells
     ]
     for name in ("gamp", "lasso", "genie", "lmmse"):
-        together = find(name).solve([instance.problem for instance in instances], {})
+        options = {"tol": 1e-7} if name == "gamp" else {}  # so that where it stops plays no part
+        together = find(name).solve([instance.problem for instance in instances], options)
         for instance, estimate in zip(instances, together, strict=True):
-            alone = error_db(cs.solve(name, instance.problem), instance.x)
+            alone = error_db(cs.solve(name, instance.problem, **options), instance.x)
             assert error_db(estimate, instance.x) == pytest.approx(alone, abs=0.01), name
 
 

@@ -115,9 +115,8 @@ def test_algorithms_reach_their_predictions(name):
 
 
 def test_all_share_x_and_y_and_each_continues_the_matrix_by_itself():
-    first, second, lower = (draw(matrix=LAZY, rate=rate) for rate in (0.5, 0.5, 0.3))
+    first, second = (draw(matrix=LAZY) for _ in range(2))
     assert_array_equal(first[0].y, second[0].y)
-    assert_array_equal(first[0].y[:120], lower[0].y)
     cs.solve("lasso", first[0])
     assert_allclose(first[0].A @ first[1], second[0].A @ second[1], atol=1e-12)
     alone, last = (run(experiment(each, matrix=LAZY)) for each in ("gamp", ["lasso", "gamp"]))

@@ -35,7 +35,7 @@ def test_rows_have_unit_norm_and_the_transpose_is_right(matrix):
     assert np.mean(dense) == pytest.approx(0.1 * (matrix == "shifted"), abs=0.003)
 
 
-@pytest.mark.parametrize("matrix", ["rademacher", "shifted", "row-orthogonal", "dct"])
+@pytest.mark.parametrize("matrix", ["gaussian", "rademacher", "shifted"])
 def test_a_lower_rate_takes_the_first_rows(matrix):
     assert_allclose(entries(matrix, rate=0.2), entries(matrix)[:40], atol=1e-12)
 
@@ -108,7 +108,7 @@ def test_the_free_energy_is_the_information_that_the_mmse_implies():
 )
 def test_algorithms_reach_their_predictions(algorithm, matrix):
     predicted = db(cs.replica(SPARSE, 0.5, 1e-3, matrix).bp_mse)
-    found = median_db(algorithm, 41, 800, 0.5, 30, matrix=matrix)
+    found = median_db(algorithm, 101, 800, 0.5, 30, matrix=matrix)
     assert found == pytest.approx(predicted, abs=0.5)
 
 

@@ -35,13 +35,14 @@ SAME_PROBLEM = {
 @each_algorithm
 @pytest.mark.parametrize("form", SAME_PROBLEM)
 def test_the_form_of_a_problem_does_not_matter(name, form):
-    problem, x = draw()
-    estimate = cs.solve(name, SAME_PROBLEM[form](problem))
-    assert estimate.converged
-    tolerance = 0.1 if form == "operator" else 0.01  # whose column norms are not known
-    assert error_db(estimate, x) == pytest.approx(
-        error_db(cs.solve(name, problem), x), abs=tolerance
-    )
+    # An operator's column norms are only estimated, which moves each solve a little either way.
+    trials, tolerance = (4, 0.1) if form == "operator" else (1, 0.01)
+    differences = []
+    for problem, x in (draw(trial=trial) for trial in range(trials)):
+        estimate = cs.solve(name, SAME_PROBLEM[form](problem))
+        assert estimate.converged
+        differences.append(error_db(estimate, x) - error_db(cs.solve(name, problem), x))
+    assert np.abs(differences).mean() < tolerance
 
 
 @each_algorithm

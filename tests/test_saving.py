@@ -12,7 +12,7 @@ import pytest
 from support import DATA, HARD_LABELS, synthetic, texts
 
 import csbench as cs
-from csbench.cli import _present
+from csbench.cli import main
 from csbench.output import MANIFEST
 from csbench.report import bundle, phase_figures, renderer, result_figures
 from csbench.report.figure import Figure
@@ -199,7 +199,8 @@ def test_any_label_is_drawn(tmp_path):
 def test_a_label_that_the_terminal_cannot_encode(stand_in, tmp_path, monkeypatch):
     stand_in()
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
-    _present(report("λ"), tmp_path)
+    monkeypatch.setattr("csbench.runner.results.load", lambda _: report("λ").results)
+    assert main(["report", str(tmp_path)]) == 0
     assert "λ" in (tmp_path / "index.html").read_text(encoding="utf-8")
 
 

@@ -295,7 +295,7 @@ def test_an_edit_during_a_run_is_never_mixed_in(write, tmp_path, at_import, valu
     once = {"trials": 1, "rate": 0.5, "folder": tmp_path}
     results = run(experiment([edit, "mine.py:solve"], **once), tmp_path / "out")
     assert results["status"].tolist() == ["ok", "invalid"]
-    assert "during the run" in results["message"].iloc[1]
+    assert edited in results["message"].iloc[1]
     assert run(experiment("mine.py:solve", **once), tmp_path / "out")["status"].item() == "ok"
 
 

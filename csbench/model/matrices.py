@@ -202,7 +202,7 @@ class RotationallyInvariant(Ensemble):
 
 
 def _orthonormal_rows(count: int, length: int, rng: np.random.Generator) -> Array:
-    """Uniformly distributed: Gram-Schmidt on Gaussian rows, so fewer are the first of more."""
+    """Uniformly distributed: Gram-Schmidt on Gaussian rows."""
     from scipy.linalg import qr
 
     columns = rng.standard_normal((count, length)).T
