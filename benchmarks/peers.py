@@ -158,7 +158,7 @@ def theory() -> Iterator[Line]:
     )
     accuracy = f"agree to {np.abs(answers['csbench'] / answers['numpy'] - 1).max():.0e}"
     times = seconds["csbench"] / snr.size, "NumPy, a fixed rule", seconds["numpy"] / snr.size
-    yield Line("Scalar MMSE, per point", *times, 265, accuracy)
+    yield Line("Scalar MMSE, per point", *times, 2, accuracy)
     cost = f"costs {seconds['map'] / seconds['cells']:.1f} scalar MMSEs a cell"
     yield Line(
         "Replica map, 500 x 500",
@@ -173,7 +173,7 @@ def theory() -> Iterator[Line]:
 def exact() -> Iterator[Line]:
     """The peer's factorisations are small, so it is tried on one BLAS thread too."""
     on_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
-    for blocks, most, target, rounds in ((12, 3, None, 9), (20, 5, 193, 3)):
+    for blocks, most, target, rounds in ((12, 3, 2, 9), (20, 5, 2, 3)):
         prior = cs.KBlockSparse(blocks, most, 1e-6)
         problem, _ = draw(1200, 0.5, 30, prior)
         theirs = partial(shared_prefix_mmse, problem.A, problem.y, problem.noise_var, prior)

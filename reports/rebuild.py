@@ -82,7 +82,12 @@ def index(reports: dict[str, cs.Report]) -> str:
         name: board.set_index("algorithm").loc["gamp"]
         for name, board in reports["regions"].parts["region"].items()
     }
-    gaps = ", ".join(f"{row['gap_db']:.1f} dB in {name}" for name, row in gamp.items())
+    near = gamp.pop("Region 1")
+    gaps = ", ".join(f"{row['gap_db']:z.1f} dB in {name}" for name, row in gamp.items())
+    stalls = (
+        f"This grid's Region 1 lies close to the threshold, and {near['stalled']:.0%} of its solves "
+        f"stall. The gap of the others is {near['unstalled_db']:z.1f} dB."
+    )
     blocks = reports["block-sparse"].cells
     blocks = blocks[blocks["noise_var"] < 0.5 * blocks["noise_var"].max()].set_index(
         ["algorithm", "rate", "noise_var"]
@@ -108,7 +113,7 @@ The built-in experiments at their full size. `make reports` rebuilds this folder
 | --- | --- | --- |
 | 1 | Five regions, separated by four thresholds. | ![regions](theory/regions.svg) Three of the thresholds meet at rate {tip.rate:.4f} and {tip.gamma_db:.2f} dB. |
 | 2 | The MMSE stays level in Region 2, then drops. | ![MMSE](theory/mmse.svg) At 60 dB it drops by {jump[0] - jump[1]:.1f} dB at rate {edges.low_noise:.4f}. |
-| 3 | GAMP meets the MMSE except in Region 3. | ![GAMP](regions/figures/mse-noise.svg) GAMP's gap is {gaps}. This grid's Region 1 lies close to the threshold, where the trials that stall dominate the mean; the median gap there is {gamp["Region 1"]["median_gap_db"]:.1f} dB. {agreement_with_predictions(reports["regions"].cells)} |
+| 3 | GAMP meets the MMSE except in Region 3. | ![GAMP](regions/figures/mse-noise.svg) GAMP's gap is {gaps}. {stalls} {agreement_with_predictions(reports["regions"].cells)} |
 | 4 | The BP threshold against sparsity, at low noise. | ![BP threshold](theory/bp-threshold.svg) Without noise it is {cs.thresholds(SPARSE, 0).bp:.4f}, and the LASSO needs {cs.donoho_tanner(SPARSE):.4f}. |
 
 ## Vehkaperä, Chatterjee and Skoglund, "Analysis of MMSE Estimation for Compressive Sensing of Block Sparse Signals"

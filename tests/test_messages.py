@@ -1,15 +1,19 @@
 """Mistakes in a value or in a solver's answer are named, as they were made."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import pywt
+from rich.console import Console
 
 import csbench as cs
 from csbench.algorithms.registry import InvalidEstimate
 from csbench.model.noise import noise_var_of
 from csbench.model.real_signals import Ecg
+from csbench.runner import progress
+from csbench.runner.rows import Row
 
 
 def answer(**fields):
@@ -53,3 +57,13 @@ def test_only_wavelets_that_are_orthogonal_pass():
     for family in ("haar", "db", "sym", "coif"):
         for name in pywt.wavelist(family):
             assert Ecg(name).vectors().shape == (1, 1024)
+
+
+def test_a_notebook_without_widgets_gets_lines_of_progress(monkeypatch):
+    monkeypatch.setattr(progress, "Console", partial(Console, force_jupyter=True))
+    monkeypatch.setattr(progress.importlib.util, "find_spec", lambda _: None)
+    monkeypatch.setattr(progress, "_LOG_SECONDS", -1)
+    shown, said = progress.Progress(2, 0, {"key": "mine"}, shown=True), []
+    monkeypatch.setattr(shown, "say", said.append)
+    shown.advance([Row("key", "", 10, 5, 0.1, 0, "ok", 1.0)])
+    assert shown.bar is None and said[0].startswith("1 of 2 solves")

@@ -93,8 +93,11 @@ class SolverProcess:
     def _lost_rows(
         self, solver: Solver, trial: TrialSpec, cells: Sequence[Cell], lost: WorkerLost
     ) -> list[Row]:
-        self._open(trial, draw_now=False)
-        guesses = self._worker.call("guess_mse", cells, timeout=_SET_UP_SECONDS)
+        try:
+            self._open(trial, draw_now=False)
+            guesses = self._worker.call("guess_mse", cells, timeout=_SET_UP_SECONDS)
+        except WorkerLost as again:
+            raise _cannot_prepare(solver, trial, again) from None
         return [
             Row(
                 solver.key,
@@ -118,9 +121,7 @@ class SolverProcess:
         except WorkerLost as lost:
             self.renew()
             if not (lost.may_be_blameless and may_retry):
-                raise InputError(
-                    f"Cannot prepare trial {trial.number} for {solver.label}. {lost}\n{lost.log}"
-                ) from None
+                raise _cannot_prepare(solver, trial, lost) from None
             self._prepare(solver, trial, may_retry=False)
 
     def _open(self, trial: TrialSpec, draw_now: bool) -> None:
@@ -150,3 +151,8 @@ class SolverProcess:
         self._inputs.setdefault(solver.key, {})[Input(kind, name, state)] = None
         if kind in (InputKind.FILE, InputKind.PACKAGE, InputKind.CSBENCH):
             self._has_read = True
+
+
+def _cannot_prepare(solver: Solver, trial: TrialSpec, lost: WorkerLost) -> InputError:
+    message = f"Cannot prepare trial {trial.number} for {solver.label}. {lost}"
+    return InputError(f"{message}\n{lost.log}")
