@@ -79,6 +79,28 @@ def test_a_randomised_solver_near_its_transition_rarely_raises_an_alarm(bound):
     assert cs.compare(rerun(), rerun(harder=30)).regressions
 
 
+def test_one_stall_that_moves_a_little_is_no_regression():
+    mse = np.where(np.arange(20) == 0, 3e4, BASE[:1])
+    old, new = (
+        synthetic({"mine": each}, guess=1e5) for each in (mse, mse * (1 + 0.3 * (mse > 99)))
+    )
+    assert not cs.compare(old, new).regressions
+
+
+def test_luck_in_one_cell_hides_no_loss_in_another():
+    def with_far_cell(near, far):
+        table = synthetic({"mine": [near, far]}, guess=1e5)
+        return table.assign(rate=np.where(table["rate"] == 0.5, 0.2, 0.9))
+
+    trial, good = np.arange(20), BASE[0]
+    old = with_far_cell(np.where(trial < 9, 3e4, good), good)
+    for worse in (3e4, 100 * good):
+        new = with_far_cell(np.where(trial < 8, 3e4, good), np.where(trial < 2, worse, good))
+        assert "collapses" in {change.measure for change in cs.compare(old, new).regressions}
+    timed_out = with_far_cell(np.where(trial == 0, np.nan, good), good).replace("error", "timeout")
+    assert cs.compare(timed_out, with_far_cell(good, np.where(trial < 2, np.nan, good))).regressions
+
+
 def test_a_solver_that_fails_by_chance_needs_a_surplus_of_failures():
     def failing_in(trials):
         return results(np.where(np.isin(np.arange(20), trials), np.nan, BASE)[:1])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import beta, t
-from support import db, experiment, run, synthetic
+from support import SPARSE, db, experiment, run, synthetic
 
 import csbench as cs
 
@@ -45,6 +45,14 @@ def test_theory_alone_shows_that_gamp_is_near_its_threshold():
     near, far = (cs.leaderboard(own).iloc[0] for _, own in results.groupby("rate"))
     assert near["stalls"] == 0 and near["gap_high_db"] > 30 and far["gap_high_db"] < 1.5
     assert "a rare stall could set the mean" in cs.Report(results).headline
+
+
+def test_the_sparsity_of_given_signals_shows_it_too(tmp_path):
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "x.npy", [SPARSE.sample(300, rng) for _ in range(5)])
+    keys = {"n": 300, "trials": 5, "rate": 0.45, "gamma_db": 60, "signals": tmp_path / "x.npy"}
+    row = cs.leaderboard(run(experiment("gamp", **keys))).iloc[0]
+    assert row["stalls"] == 0 and row["gap_high_db"] > 30
 
 
 def test_stalls_at_a_lower_rate_show_it_where_there_is_no_theory():

@@ -148,6 +148,19 @@ def test_without_a_bound_the_reference_is_a_sound_genie_or_guessing():
     assert board(synthetic({"a": SCATTER}, bound=np.nan)).loc["a", "reference"] == "guess"
 
 
+def test_a_part_keeps_the_reference_of_the_whole():
+    parts = cs.leaderboard(
+        synthetic({"a": 2 * SCATTER, "genie": SCATTER}, bound=np.nan), "algorithm"
+    )
+    assert set(parts["reference"]) == {"genie"} and parts["gap_db"][0] == pytest.approx(db(2))
+
+
+def test_a_quantiser_without_noise_is_not_all_or_nothing():
+    results = synthetic({"a": SCATTER, "b": 9 * SCATTER}, bound=np.nan).assign(noise_var=0.0)
+    assert board(results)["gap_db"].isna().all()
+    assert board(results.assign(channel="sign"))["rank"].tolist() == [1, 2]
+
+
 def test_no_solve_scores_worse_than_guessing_and_no_failure_is_a_measurement():
     some = np.where(np.arange(20) < 5, np.nan, SCATTER)
     report = cs.Report(synthetic({"wild": 1e9 * SCATTER, "dead": np.nan * SCATTER, "some": some}))

@@ -36,6 +36,11 @@ class Stack:
         members = b"".join(bytes.fromhex(digest(each)) for each in array)
         return cls(source, array.shape, digest(array), power, members)
 
+    @property
+    def sparsity(self) -> float:
+        """The largest share of a member's entries that are not zero."""
+        return float(max(np.count_nonzero(member) / member.size for member in self.members))
+
     def member_digest(self, trial: int) -> bytes:
         """Two trials have the same one if they have the same contents."""
         start = _DIGEST_BYTES * (trial % self.shape[0])

@@ -14,6 +14,7 @@ from csbench.kernels.arrays import Array
 from csbench.report.words import region_name
 from csbench.runner.provenance import hardware
 from csbench.runner.results import instances_differ, load
+from csbench.runner.rows import FAILURES
 from csbench.scores.board import Scores
 from csbench.scores.changes import Outcomes, Shift, cost_shifts, is_surplus
 from csbench.scores.intervals import CONFIDENCE
@@ -28,6 +29,7 @@ _SOLVE = ["algorithm", "instances", *CELL[1:], "trial"]
 _OUTCOME = ["status", "mse", "machine", *_COSTS.values()]
 _LARGEST_LOG = 700  # of a ratio that a float can hold
 _EVERYWHERE = "all cells"
+_NEAR, _FAR = "cells near a transition", "cells far from a transition"
 
 
 @dataclass(frozen=True)
@@ -155,11 +157,13 @@ class _Runs:
             stalled=solves.stalled[:2],
             both=solves.paired,
             may_stall=scores.may_stall[0],
+            is_split=scores.is_split[:2].sum(axis=0) > 0,
             in_db=~solves.is_all_or_nothing,
         )
         cells = solves.cells
         self.scopes = {
             "whole": np.full(len(cells), _EVERYWHERE),
+            "stalls": np.where(self.outcomes.may_stall, _NEAR, _FAR),
             "setting": cells["setting"].to_numpy(str),
             "region": cells["region"].map(region_name).to_numpy(str),
             "cell": np.array([_cell_name(cell) for cell in cells.itertuples()]),
@@ -171,10 +175,13 @@ class _Runs:
             yield Change(self.name, measure, _cells_of(cells), verdict, int(solves.sum()))
 
     def failures(self, risk: float) -> Iterator[Change]:
-        """A first failure is a regression. Where there were some before, it takes a surplus."""
+        """A new failure is a regression. If others of its kind have gone, it takes a surplus."""
         old, new = self.solves.failed[:2]
         lost, won = new & ~old, old & ~new
-        is_clear = not won.any() or is_surplus(int(lost.sum()), int(won.sum()), risk)
+        is_clear = is_surplus(int(lost.sum()), int(won.sum()), risk)
+        for kind in FAILURES:
+            was, is_now = self.solves.spread(self.rows["status"] == kind, False)[:2]
+            is_clear |= (lost & is_now).any() and not (won & was).any()
         yield from self._counted("failures", "worse" if is_clear else "unclear", lost)
         yield from self._counted("failures", "better", won)
 

@@ -23,7 +23,7 @@ _COUNTED = {
 
 def _amount(change: "Change") -> str:
     if change.measure not in ("mse", "time", "products"):
-        what = _COUNTED.get((change.measure, change.verdict), "newly stalled")
+        what = _COUNTED.get((change.measure, change.verdict), "newly stalled or 10 dB worse")
         return f"solves {what}: {change.size:,}"
     pattern = "{:+.2f}" if change.measure == "mse" else "{:.3g}"
     size, low, high = map(pattern.format, (change.size, change.low, change.high))

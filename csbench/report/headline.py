@@ -100,7 +100,8 @@ def _by_place(kind: str, best: dict[str, pd.DataFrame]) -> Iterator[str]:
         yield f"{name} is within {within:.1f} dB of the replica MMSE {_places(kind, places)}."
     for place in others[:_MOST_PLACES]:
         first, where = best[place].iloc[0], _places(kind, [place])
-        start = f"{where[0].upper()}{where[1:]} the best, {first['algorithm']},"
+        standing = "the best" if len(best[place]) == 1 else "one of the best"
+        start = f"{where[0].upper()}{where[1:]} {standing}, {first['algorithm']},"
         if math.isnan(first["gap_db"]):
             yield f"{start} recovers the signal in {_share(first, 'recovered')}."
         elif stalls := _stalls(first):

@@ -15,6 +15,7 @@ from csbench.scores.table import noise_level
 
 AXES = {"gamma_db": ("noise", GAMMA), "rate": ("rate", RATE), "n": ("N", "unknowns N")}
 _MOST_SLICES = 40
+_LONG_BAR_DB = 10
 _MSE = number("mse_db", "MSE (dB)")
 _IN_DB = {
     "mse_db": "MSE (dB)",
@@ -151,6 +152,8 @@ def _figure(
         {"mark": MARKER, "encoding": measured | {"shape": shape, "tooltip": hints}},
     ]
     caption = "Markers are means over trials, with 95% intervals."
+    if (cells["mse_high_db"] - cells["mse_db"] > _LONG_BAR_DB).any():
+        caption += " A long one allows for rare stalls near the algorithm's transition."
     if (cells["estimates"] < cells["trials"]).any():
         caption += " Failed solves are left out here, and score as guessing in the tables."
     if curves:

@@ -27,8 +27,8 @@ def region_name(region: int) -> str:
 
 def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
     """What a reader must know to read the table rightly."""
-    if len(results) < results.attrs.get("solves", 0):
-        yield f"The run is unfinished: {len(results):,} of {_solves(results.attrs['solves'])}."
+    if (stored := results.attrs.get("stored", 0)) < results.attrs.get("solves", 0):
+        yield f"The run is unfinished: {stored:,} of {_solves(results.attrs['solves'])}."
     if "machine" in results and results["machine"].nunique() > 1:
         yield "These results come from unlike machines, so their times cannot be compared."
     if (trials := board["trials"].iloc[0]) < results["trial"].nunique():
@@ -37,9 +37,7 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
         yield "One trial gives no interval, so it cannot tell algorithms apart."
     yield from setting_words.notes(results)
     contenders = board[(board["told"] != "support") & (board["reference"] == "mmse")]
-    if (contenders["gap_high_db"] < 0).any():
-        yield "A gap is clearly negative: at this size the optimum is under its large-N limit."
-    elif (contenders["gap_db"] < 0).any():
+    if (contenders["gap_db"] < 0).any():
         yield "A gap can be negative: the bound is for large N, and trials scatter."
     if board["recovered"].notna().any():
         yield (

@@ -150,6 +150,7 @@ def table(header: Header, outcomes: Outcomes) -> pd.DataFrame:
 
     described = ("source", "description", "started", "trials", "timeout", "solves")
     frame.attrs = {name: getattr(header, name) for name in described}
+    frame.attrs["stored"] = len(frame)
     used = np.unique(outcomes.records["machine"][outcomes.done])
     machines = [outcomes.machines[number] for number in used] or [header.machine]
     frame.attrs["machine"], frame.attrs["machines"] = machines[-1], machines

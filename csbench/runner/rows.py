@@ -119,6 +119,8 @@ class SettingRecord(msgspec.Struct):
     choices: list[str] = []
     by_cell: list[CellRecord] | None = None
     """Only the cells with something to record. None before format 3."""
+    sparsity: float | None = None
+    """Of given signals: the largest share of entries that are not zero."""
     oracles_are_told: str = "the support"
     prior_is_fitted_to: str = ""
     """Before format 3 it was fitted to the scored signal, and this is empty."""

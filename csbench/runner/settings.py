@@ -87,6 +87,7 @@ class Setting:
             prior_is_fitted=bool(self.prior_is_fitted_to),
             choices=choices,
             by_cell=list(self._cell_records()),
+            sparsity=None if model.signals is None else model.signals.sparsity,
             oracles_are_told=oracles_are_told(model),
             prior_is_fitted_to=self.prior_is_fitted_to,
         )

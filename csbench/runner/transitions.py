@@ -5,6 +5,7 @@ import numpy as np
 from csbench.errors import NotApplicable
 from csbench.kernels.arrays import Array
 from csbench.model import catalog
+from csbench.model.priors import BernoulliGaussian, Prior
 from csbench.runner.rows import Entrant, Header, SettingRecord
 from csbench.theory.system import System
 from csbench.theory.transitions import bp_transition, transition_width, usual_transition
@@ -32,12 +33,16 @@ def _of_setting(setting: SettingRecord) -> Array:
     n, _, noise_var = np.array(setting.cells, float).T
     rate, width = found = np.full((2, 3, n.size), np.nan)
     model = setting.model
-    if "signals" in model or "prior" not in model:
+    prior: Prior
+    if 0 < (setting.sparsity or 0) < 1:
+        prior = BernoulliGaussian(setting.sparsity or 0)
+    elif "prior" in model and not setting.prior_is_fitted:
+        prior = catalog.build("prior", model["prior"])
+    else:
         return found
-    prior = catalog.build("prior", model["prior"])
     rate[[_OTHER, _BP]] = usual_transition(prior)
     width[[_OTHER, _BP]] = transition_width(prior, n, is_bp=False)
-    if "name" in model["matrix"]:
+    if "name" in model["matrix"] and "signals" not in model:
         try:
             system = System.of(prior, model["matrix"], model.get("channel", "gaussian"))
         except NotApplicable:

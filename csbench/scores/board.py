@@ -12,7 +12,7 @@ from csbench.kernels.arrays import Array
 from csbench.scores import stalls
 from csbench.scores.intervals import Gaps, Interval, decibels, share_interval
 from csbench.scores.ranks import Leads, leads_in_db, leads_in_share
-from csbench.scores.solves import Solves, masked_mean, masked_quantile
+from csbench.scores.solves import GENIE_ERROR, Solves, masked_mean, masked_quantile
 from csbench.scores.table import CELL, SCORED_COLUMNS, bare, checked_results
 
 _NEAR = 10**0.3  # 3 dB
@@ -25,7 +25,7 @@ def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.
     `gap_db` is `10 log10(mean MSE / reference)`, averaged over cells, and `reference` says what
     that is. Oracles have no `rank`, and algorithms that left cells out have no gap either.
     """
-    if by is None:
+    if not by:
         return Scores(results).board()
     results = checked_results(bare(results))
     by = [by] if isinstance(by, str) else list(by)
@@ -58,9 +58,9 @@ class Scores:
             self._is_near = solves.spread(results[_NEAR_TRANSITION], False).any(axis=2)
         else:
             self._is_near = stalls.is_near_transition(solves, results)
-        self._is_split = stalls.is_split(solves)
-        self.may_stall = self._is_split | self._is_near
-        """By algorithm and cell."""
+        self.is_split = stalls.is_split(solves)
+        self.may_stall = self.is_split | self._is_near
+        """By algorithm and cell, as `is_split` is."""
 
         self._is_oracle = (solves.algorithms["told"] == "support").to_numpy()
         entered = solves.counted[~self._is_oracle].any(axis=0)
@@ -78,13 +78,17 @@ class Scores:
 
     @property
     def marked(self) -> pd.DataFrame:
-        """The results, such that a part of them still knows of stalls in the other parts."""
-        algorithm, cell, _ = self.solves.places
-        return self._results.assign(**{_NEAR_TRANSITION: self._is_near[algorithm, cell]})
+        """The results, such that a part still knows of the genie and of stalls elsewhere."""
+        algorithm, cell, trial = self.solves.places
+        marks = {
+            _NEAR_TRANSITION: self._is_near[algorithm, cell],
+            GENIE_ERROR: self.solves.references["genie"][cell, trial],
+        }
+        return self._results.assign(**marks)
 
     def parts(self, by: str, sort: bool) -> dict[Any, pd.DataFrame]:
         """For each value of a column. Only what is scored is copied, one part at a time."""
-        rows, needed = self.marked, [*SCORED_COLUMNS, _NEAR_TRANSITION]
+        rows, needed = self.marked, [*SCORED_COLUMNS, _NEAR_TRANSITION, GENIE_ERROR]
         values = rows[by].dropna().drop_duplicates()
         return {
             value: Scores(rows.loc[rows[by] == value, needed]).summary()
@@ -109,7 +113,7 @@ class Scores:
     def _gaps_to(self, reference: Array) -> Gaps:
         solves = self.solves
         guess = solves.references["guess"]
-        return Gaps(solves.error, solves.scored, reference, guess, self._is_split, self.may_stall)
+        return Gaps(solves.error, solves.scored, reference, guess, self.is_split, self.may_stall)
 
     @cached_property
     def _gaps(self) -> Interval:
@@ -138,7 +142,7 @@ class Scores:
             errors=solves.error[own],
             paired=solves.paired[self._in_db],
             gaps=Interval(*(each[ranked] for each in self._gaps)),
-            is_split=self._is_split[own],
+            is_split=self.is_split[own],
             failures=self._count(~solves.estimated, self._in_db)[ranked],
         )
 
@@ -225,7 +229,7 @@ class Scores:
         measured, floor = solves.scored & solves.estimated, solves.floor[:, None]
         mse, one = np.maximum(solves.mse, floor), np.ones_like(solves.guess)
         guess = solves.references["guess"]
-        levels = Gaps(mse, measured, one, guess, self._is_split, self.may_stall).by_cell()
+        levels = Gaps(mse, measured, one, guess, self.is_split, self.may_stall).by_cell()
         gaps = self._gaps_to(solves.best_reference_errors).by_cell()
         gaps = Interval(*(np.where(solves.is_all_or_nothing, np.nan, each) for each in gaps))
         trials, stalled = solves.scored.sum(axis=2), solves.stalled.sum(axis=2)

@@ -38,19 +38,25 @@ class Outcomes:
     both: Array
     may_stall: Array
     """By cell: whether the old run shows, or theory says, that a stall there can be chance."""
+    is_split: Array
+    """By cell: whether some solves stall and others do not, in either run."""
     in_db: Array
 
     def collapses(self, risk: float) -> tuple[Array, bool]:
-        """The solves that now stall, and whether there are too many to be chance."""
-        old, new = self.errors
-        collapsed = self.both & self.stalled[1] & ~self.stalled[0]
-        recovered = self.both & self.stalled[0] & ~self.stalled[1]
-        # In dB, a solve that only crosses the line between the two has not changed.
-        collapsed &= (new > _COLLAPSE * old) | ~self.in_db[:, None]
-        recovered &= (old > _COLLAPSE * new) | ~self.in_db[:, None]
-        lost, won = int(collapsed.sum()), int(recovered.sum())
-        is_unexpected = not won and collapsed[~self.may_stall].any()
-        return collapsed, is_surplus(lost, won, risk) or bool(is_unexpected)
+        """The solves that now stall or are far worse, and whether they are more than chance."""
+        collapsed, recovered = self._jumps(0, 1), self._jumps(1, 0)
+        steady = ~self.may_stall
+        is_unexpected = collapsed[steady].any() and not recovered[steady].any()
+        is_clear = is_surplus(int(collapsed.sum()), int(recovered.sum()), risk)
+        return collapsed, is_clear or bool(is_unexpected)
+
+    def _jumps(self, good: int, bad: int) -> Array:
+        """The solves that are far worse in the run `bad` than in the run `good`."""
+        stalls = self.stalled[bad] & ~self.stalled[good]
+        usual = masked_mean(self.errors[good], self.both)[:, None]
+        is_far = self.errors[bad] > _COLLAPSE * self.errors[good]
+        is_far &= stalls | (self.errors[bad] > _COLLAPSE * usual)
+        return self.both & np.where(self.in_db[:, None], is_far, stalls)
 
     def score_shifts(self, scopes: Scopes, risk: float) -> Iterator[Shift]:
         """The change in the gap, in dB, over each scope's cells."""
@@ -59,9 +65,12 @@ class Outcomes:
         errors, both, trials = self.errors[:, cells], self.both[cells], trials[cells]
         means = masked_mean(errors, both)
         change, each = decibels(means[1] / means[0]), decibels(errors[1] / errors[0])
-        # Where single solves jump, the variance is that of the errors' difference, as for ranks.
-        jumps = (both & (np.abs(each) > decibels(np.array(_COLLAPSE)))).any(axis=1)
-        scales = np.where(jumps, log_mean(*means), means)[:, :, None]
+        # Where a few solves set a mean, the variance is that of the errors' difference, as for
+        # ranks. Relative to each run's own mean, one stall would seem to change by a sure amount.
+        effective_trials = trials / masked_mean((errors / means[:, :, None]) ** 2, both)
+        is_uneven = (effective_trials < trials / 2).any(axis=0) | self.is_split[cells]
+        is_uneven |= (both & (np.abs(each) > decibels(np.array(_COLLAPSE)))).any(axis=1)
+        scales = np.where(is_uneven, log_mean(*means), means)[:, :, None]
         differences = errors[1] / scales[1] - errors[0] / scales[0]
         deviations = np.where(both, differences - masked_mean(differences, both)[:, None], 0)
         freedom = np.where(trials > 1, trials - 1, np.nan)

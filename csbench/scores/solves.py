@@ -17,6 +17,7 @@ RECOVERED = 1e-4  # of the MSE of guessing, where the bound is negligible
 # A discrete signal's MMSE falls this far under the noise. It then comes from wrong symbols too rare
 # for any run to meet.
 _FAR_UNDER_THE_NOISE = 1e-3
+GENIE_ERROR = "_genie_error"  # a column by which a part of the results keeps its reference
 _LEAST_STALL = 10  # times the level of a good solve
 
 
@@ -59,6 +60,8 @@ class Solves:
     """By algorithm and cell."""
     guess: Array
     """By cell and trial."""
+    known_genie: Array
+    """By cell and trial: the genie's error, if these are a part of results that had it."""
 
     @classmethod
     def of(cls, results: pd.DataFrame) -> "Solves":
@@ -77,6 +80,8 @@ class Solves:
         entered: Any = (present & ~skipped).any(axis=2)
         paired: Any = (present | ~entered[:, :, None]).all(axis=0) & present.any(axis=0)
         described = [*CELL, "gamma_db", "snr_db", "region", "mmse", "bp_mse", "genie_is_sound"]
+        described.append("channel")
+        known_genie = results.get(GENIE_ERROR, pd.Series(np.nan, results.index))
         return cls(
             algorithms=results.drop_duplicates("algorithm")[["algorithm", "told", "is_genie"]],
             cells=results.iloc[np.unique(cell, return_index=True)[1]][described],
@@ -87,6 +92,7 @@ class Solves:
             paired=paired,
             counted=entered & paired.any(axis=1),
             guess=np.fmax.reduce(_spread(places, results["guess_mse"], np.nan)),
+            known_genie=np.fmax.reduce(_spread(places, known_genie, np.nan)),
         )
 
     def spread(self, values: pd.Series, fill: float | bool = np.nan) -> Array:
@@ -119,7 +125,7 @@ class Solves:
     def references(self) -> dict[str, Array]:
         """By cell and trial, from the best to the last resort. Each is NaN where it is unsound."""
         bound = np.broadcast_to(self.cells["mmse"].to_numpy(float)[:, None], self.guess.shape)
-        genie = np.full(self.guess.shape, np.nan)
+        genie = self.known_genie.copy()
         for index in np.flatnonzero(self.algorithms["is_genie"]):
             is_whole = (self.estimated[index] | ~self.paired).all(axis=1)
             is_sound = is_whole & self.cells["genie_is_sound"].to_numpy(bool)
@@ -151,6 +157,7 @@ class Solves:
         is_discrete = (self.best_reference == "mmse") & (level < _FAR_UNDER_THE_NOISE * noise_var)
         is_discrete &= level < RECOVERED * self.guess_level
         is_noiseless = (self.best_reference == "guess") & (noise_var == 0)
+        is_noiseless &= (self.cells["channel"] == "gaussian").to_numpy(bool)  # a quantiser is noise
         return (level < 2 * self.floor) | is_discrete | is_noiseless
 
     @cached_property

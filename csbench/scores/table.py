@@ -13,6 +13,7 @@ _NEEDED = [
 _OPTIONAL = {
     "setting": "",
     "instances": "",
+    "channel": "gaussian",
     "products": np.nan,
     "bp_mse": np.nan,
     "snr_db": np.nan,
