@@ -112,5 +112,5 @@ def test_where_no_theory_applies_there_is_no_bound():
     with pytest.raises(cs.NotApplicable, match="sign channel with the dct"):
         cs.replica(SPARSE, 0.5, 1e-3, "dct", "sign")
     report = cs.Report(run(experiment("gamp", matrix=["gaussian", "dct"], channel="sign")))
-    assert report.reference == "the genie" and "so there is no bound" in " ".join(report.notes)
+    assert report.reference == "guessing" and "so there is no bound" in " ".join(report.notes)
     assert list(report.parts["setting"]) == ["gaussian (to the replica MMSE)", "dct"]

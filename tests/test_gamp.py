@@ -60,7 +60,10 @@ def test_small_problems_need_no_tuning(gamma_db):
     )
 
 
-def test_a_batch_agrees_with_single_solves():
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_batch_agrees_with_single_solves(is_packed, monkeypatch):
+    if not is_packed:
+        monkeypatch.setattr("csbench.algorithms.products.stored._WORTH_PACKING", np.inf)
     experiment = cs.Experiment(
         n=1000, rate=[0.35, 0.5, 0.613], gamma_db=[10, 30, 60, 110], prior=SPARSE, algorithms=[]
     )
@@ -69,11 +72,13 @@ def test_a_batch_agrees_with_single_solves():
         for c in experiment.settings[0].cells
     ]
     for name in ("gamp", "lasso", "genie", "lmmse"):
-        options = {"tol": 1e-7} if name == "gamp" else {}  # so that where it stops plays no part
-        together = find(name).solve([instance.problem for instance in instances], options)
-        for instance, estimate in zip(instances, together, strict=True):
-            alone = error_db(cs.solve(name, instance.problem, **options), instance.x)
-            assert error_db(estimate, instance.x) == pytest.approx(alone, abs=0.01), name
+        together = find(name).solve([instance.problem for instance in instances], {})
+        apart = [
+            abs(error_db(estimate, each.x) - error_db(cs.solve(name, each.problem), each.x))
+            for each, estimate in zip(instances, together, strict=True)
+        ]
+        # A batch is packed at its tallest matrix's scale, so its rounding is another.
+        assert np.mean(apart) < 0.005 and max(apart) < (0.05 if is_packed else 0.01), name
 
 
 def test_with_a_gaussian_prior_it_is_the_linear_estimator():

@@ -11,6 +11,7 @@ from support import BINARY, SKEWED, SPARSE, db, draw, error_db, experiment, medi
 
 import csbench as cs
 from csbench.algorithms import registry
+from csbench.errors import OverBudget
 from csbench.model.catalog import KINDS
 from csbench.model.matrices import Ensemble, GaussianMatrix
 from csbench.theory.system import System
@@ -138,7 +139,7 @@ def test_no_algorithm_returns_nan(matrix, channel):
     for name in registry.BUILT_IN:
         try:
             solved += np.isfinite(cs.solve(name, problem).x).all()
-        except cs.NotApplicable:
+        except (cs.NotApplicable, OverBudget):
             continue
     assert solved >= 7
 

@@ -44,7 +44,7 @@ def page(tmp_path_factory):
 
 def test_every_chart_is_drawn(page):
     assert page.locator("figure svg.marks").count() == page.locator("figure").count() == 6
-    assert page.locator("#mse-noise .mark-symbol.role-mark path").count() == 8
+    assert page.locator("#mse-noise .mark-symbol.role-mark path").count() == 6  # none that failed
 
 
 def test_labels_and_messages_stay_text(page):

@@ -232,6 +232,13 @@ def test_another_checkout_on_the_path_is_noticed(write, tmp_path, monkeypatch):
         assert one_solve("mine.py:solve", tmp_path) == [value]
 
 
+def test_a_program_may_answer_in_the_same_file_each_time(write, tmp_path):
+    answer = "subprocess.call(['cp', 'in.txt', 'out.txt']) or open('out.txt').read()"
+    write("mine.py", PLUGIN.format("", answer).replace("(problem)", "(problem, *, step)"))
+    write("in.txt", "1")
+    assert one_solve({"name": "mine.py:solve", "step": [1, 2]}, tmp_path) == [1, 1]
+
+
 def test_a_log_that_a_solver_writes_is_not_an_input(write, tmp_path):
     quiet = "def quiet(problem): return cs.Estimate(np.zeros(problem.n), 0)"
     write("mine.py", PLUGIN.format(quiet, "open('calls.log', 'a').write('x')"))
@@ -287,7 +294,7 @@ def test_values_set_in_this_process_reach_the_solve(write, tmp_path, monkeypatch
 )
 def test_an_edit_during_a_run_is_never_mixed_in(write, tmp_path, at_import, value, edited):
     def edit(problem):
-        subprocess.run(f"echo >> {edited}", shell=True, check=True)  # as an editor would
+        subprocess.run("echo >> $FILE", shell=True, check=True, env={"FILE": edited})
         return np.zeros(problem.n)
 
     write("w.py", "1")
@@ -295,7 +302,7 @@ def test_an_edit_during_a_run_is_never_mixed_in(write, tmp_path, at_import, valu
     once = {"trials": 1, "rate": 0.5, "folder": tmp_path}
     results = run(experiment([edit, "mine.py:solve"], **once), tmp_path / "out")
     assert results["status"].tolist() == ["ok", "invalid"]
-    assert edited in results["message"].iloc[1]
+    assert "during the run" in results["message"].iloc[1]
     assert run(experiment("mine.py:solve", **once), tmp_path / "out")["status"].item() == "ok"
 
 

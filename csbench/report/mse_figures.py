@@ -155,7 +155,7 @@ def _figure(
     if (cells["mse_high_db"] - cells["mse_db"] > _LONG_BAR_DB).any():
         caption += " A long one allows for rare stalls near the algorithm's transition."
     if (cells["estimates"] < cells["trials"]).any():
-        caption += " Failed solves are left out here, and score as guessing in the tables."
+        caption += " Failed solves are not drawn, and score as guessing in the tables."
     if curves:
         theory = pd.concat(curves, ignore_index=True)
         styles = {k: dash for k, dash in bound_curves.DASHES.items() if k in set(theory["curve"])}

@@ -31,6 +31,7 @@ _STARTS_A_PROGRAM = (
     *("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.startfile"),
     *("os.fork", "os.forkpty"),
 )
+_SCRIPTS = (".py", ".sh", ".m", ".jl", ".r")
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _LONGEST_PATH = 1024
 
@@ -230,7 +231,9 @@ class Watch:
         if self._callers.current() != Caller.PLUGIN:
             return
         for word in _words(arguments[:2]):
-            if os.path.isfile(word):
+            # Any other file on its command line may as well be where the answer goes.
+            is_program = word.lower().endswith(_SCRIPTS) or os.access(word, os.X_OK)
+            if is_program and os.path.isfile(word):
                 self._read(word)
         self.has_children = True
         self._note(InputKind.UNKNOWABLE, "it starts other processes, whose inputs cannot be seen")
