@@ -18,6 +18,7 @@ from csbench.machine import require_memory
 # The normal equations lose twice as many digits as the problem itself. Past this, use an SVD.
 _WORST_CONDITION = 1e9
 _GATHERED_PER_MICROSECOND = 400
+_WORTH_THREADS = 2**22  # entries
 
 
 class StoredRidge:
@@ -89,7 +90,9 @@ class StoredRidge:
 
 def _gathered(A: Array, columns: Array) -> Array:
     B = np.empty((len(A), columns.size))
-    gather_columns(A, columns, B, microseconds=B.size / _GATHERED_PER_MICROSECOND)
+    # BLAS comes next, and changing from Numba's threads to its own can cost milliseconds.
+    work = B.size / _GATHERED_PER_MICROSECOND if B.size >= _WORTH_THREADS else 0
+    gather_columns(A, columns, B, microseconds=work)
     return B
 
 
