@@ -37,7 +37,7 @@ from benchmarks.racing import (
 )
 from csbench.algorithms.registry import find
 from csbench.kernels.arrays import Array
-from csbench.model.instances import Trial
+from csbench.model.trial import Trial
 from csbench.runner.store import Store
 
 

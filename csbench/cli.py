@@ -14,7 +14,7 @@ from csbench.errors import InputError
 from csbench.text import printable
 
 if TYPE_CHECKING:
-    from csbench.model.priors import Prior
+    from csbench.model.priors.base import Prior
     from csbench.report.report import Report
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -204,15 +204,14 @@ def debug(
     n
         With rate and noise-var, picks the cell. By default, the first.
     setting
-        Where the experiment lists several matrices, channels or signals: its label in the report.
+        Where the experiment sweeps or lists its parts: its label in the report.
     """
-    from csbench.runner.debug import debug as debug_solve
     from csbench.runner.experiment import Experiment
+    from csbench.runner.solving import debug as debug_solve
 
     loaded = Experiment.load(experiment, n=n)
-    succeeded = debug_solve(
-        loaded, algorithm, trial, rate=rate, noise_var=noise_var, setting=setting
-    )
+    cell = {"rate": rate, "noise_var": noise_var, "setting": setting}
+    succeeded = debug_solve(loaded, loaded.prepared(), algorithm, trial, cell)
     return 0 if succeeded else FAILED
 
 
@@ -261,8 +260,8 @@ def bound(
     """
     import msgspec
 
-    from csbench.model.catalog import parse
     from csbench.model.noise import from_decibels
+    from csbench.model.tables import parse
     from csbench.report.bound import lines, noise_var_for, summary
     from csbench.theory.system import System
 
@@ -276,7 +275,7 @@ def bound(
     print(
         msgspec.json.format(msgspec.json.encode(found)).decode()
         if json
-        else "\n".join(lines(found))
+        else "\n".join(lines(system, found))
     )
 
 
@@ -304,14 +303,14 @@ def figures(*, out: Path, sparsity: float | None = None, prior: str | None = Non
 
 
 def _prior(sparsity: float | None, described: str | None) -> "Prior":
-    from csbench.model import catalog
-    from csbench.model.priors import BernoulliGaussian
+    from csbench.model import catalog, tables
+    from csbench.model.priors.mixtures import BernoulliGaussian
 
     _, value = _one_of(sparsity=sparsity, prior=described)
     return (
         BernoulliGaussian(value)
         if described is None
-        else catalog.build("prior", catalog.parse(value))
+        else catalog.build("prior", tables.parse(value))
     )
 
 
@@ -326,7 +325,7 @@ def _one_of(**options: Any) -> tuple[str, Any]:
 
 @app.command(name="list")
 def list_everything() -> None:
-    """List the algorithms, priors, matrices, channels, real signals and built-in experiments."""
+    """List the algorithms, priors, matrices, channels, signals, metrics and built-in experiments."""
     from csbench.report.listing import show_listing
 
     show_listing(Console())
@@ -369,8 +368,8 @@ def export(
     n
         Overrides its number of unknowns.
     """
-    from csbench.runner.exchange import export as export_problems
     from csbench.runner.experiment import Experiment
+    from csbench.runner.export import export as export_problems
 
     paths = export_problems(Experiment.load(experiment, trials=trials, n=n), out, format)
     print(printable(f"Wrote {len(paths):,} problems in {out}."))

@@ -16,3 +16,8 @@ def listed(names: Sequence[str], most: int = 3) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} others"]
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def plain_name(name: object) -> str:
+    """A name as csbench spells it, however it was typed."""
+    return str(name).strip().lower().replace("_", "-").replace(" ", "-")

@@ -14,7 +14,7 @@ import pandas as pd
 import csbench as cs
 from csbench.report import tables
 from csbench.report.figure import Figure
-from csbench.runner.experiment import built_in_experiments
+from csbench.runner.experiment_files import built_in_experiments
 
 HERE = Path(__file__).parent
 SPARSE = cs.BernoulliGaussian(0.1)

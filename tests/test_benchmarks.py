@@ -12,7 +12,7 @@ import csbench as cs
 from benchmarks import lassos, wide
 from benchmarks.baselines import denoisers, exact, gamp, grid, ridge, theory, vamp
 from csbench.algorithms.registry import find
-from csbench.model.instances import Trial
+from csbench.model.trial import Trial
 
 
 def assert_same_solve(theirs, ours, x):

@@ -10,7 +10,7 @@ from support import BINARY, SPARSE, db, draw, error_db, experiment, median_db, r
 
 import csbench as cs
 from csbench.kernels import bins
-from csbench.model.channels import QuantizedChannel
+from csbench.model.channels.quantized import QuantizedChannel
 from csbench.theory.quantized import _quantiser
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from support import SPARSE, db, draw, error_db, experiment, median_db, run
 
 import csbench as cs
-from csbench.model.coupling import Coupling
+from csbench.model.matrices.coupling import Coupling
 
 GIVEN = {"blocks": 5, "seed_rate": 0.4, "forward": 0.3, "backward": 1, "tail": 0.5}
 

@@ -9,8 +9,8 @@ from support import SMALL_TOML, SPARSE, experiment
 
 import csbench as cs
 from csbench import machine
-from csbench.model.instances import Trial
-from csbench.runner.experiment import built_in_experiments
+from csbench.model.trial import Trial
+from csbench.runner.experiment_files import built_in_experiments
 from csbench.runner.workers.inspection import solvers_of
 from csbench.runner.workers.local import worker_count
 

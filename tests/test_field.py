@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from support import SKEWED, SPARSE, db, draw, error_db, experiment, run
 
 import csbench as cs
-from csbench.model.learning import LearnedMixture, fitted_prior
-from csbench.model.real_signals import Ecg, Photograph
+from csbench.model.priors.learning import LearnedMixture, fitted_prior
+from csbench.model.signals.real import Ecg, Photograph
 
 LASSOS = ["sklearn-lasso", "skglm", "celer", "spgl1"]
 

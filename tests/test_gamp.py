@@ -63,7 +63,7 @@ def test_small_problems_need_no_tuning(gamma_db):
 @pytest.mark.parametrize("is_packed", [False, True])
 def test_a_batch_agrees_with_single_solves(is_packed, monkeypatch):
     if not is_packed:
-        monkeypatch.setattr("csbench.algorithms.products.stored._WORTH_PACKING", np.inf)
+        monkeypatch.setattr("csbench.linear.stored._WORTH_PACKING", np.inf)
     experiment = cs.Experiment(
         n=1000, rate=[0.35, 0.5, 0.613], gamma_db=[10, 30, 60, 110], prior=SPARSE, algorithms=[]
     )

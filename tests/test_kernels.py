@@ -16,10 +16,10 @@ from scipy import linalg
 from support import draw
 
 import csbench as cs
-from csbench.algorithms.products import products_of, stored
 from csbench.kernels import elimination, whiten
 from csbench.kernels.elementary import exp
 from csbench.kernels.soft_threshold import soft_threshold_risk
+from csbench.linear.maps import products_of, stored
 
 
 def test_exp_matches_numpy():

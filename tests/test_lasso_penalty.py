@@ -7,9 +7,9 @@ from scipy.sparse.linalg import aslinearoperator
 from support import SPARSE, db, draw, error_db, experiment
 
 import csbench as cs
-from csbench.algorithms.products import products_of
 from csbench.algorithms.registry import find
 from csbench.algorithms.spectrum import Likeness
+from csbench.linear.maps import products_of
 from csbench.theory.spectral_lasso import Spectrum, spectral_penalty
 
 

@@ -13,7 +13,8 @@ import csbench as cs
 from csbench.algorithms import registry
 from csbench.errors import OverBudget
 from csbench.model.catalog import KINDS
-from csbench.model.matrices import Ensemble, GaussianMatrix
+from csbench.model.matrices.base import Ensemble
+from csbench.model.matrices.iid import GaussianMatrix
 from csbench.theory.system import System
 
 GAUSSIAN = cs.BernoulliGaussian(1)

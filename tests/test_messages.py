@@ -9,9 +9,9 @@ import pywt
 from rich.console import Console
 
 import csbench as cs
-from csbench.algorithms.registry import InvalidEstimate
+from csbench.model.estimate import InvalidEstimate
 from csbench.model.noise import noise_var_of
-from csbench.model.real_signals import Ecg
+from csbench.model.signals.real import Ecg
 from csbench.runner import progress
 from csbench.runner.rows import Row
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from support import SKEWED, SPARSE, db, experiment, run
 
 import csbench as cs
-from csbench.model.coupling import Coupling
-from csbench.model.learning import fitted_prior
-from csbench.model.real_signals import Ecg, Photograph
+from csbench.model.matrices.coupling import Coupling
+from csbench.model.priors.learning import fitted_prior
+from csbench.model.signals.real import Ecg, Photograph
 from csbench.theory.coverage import uneven_rows_do_better
 from csbench.theory.system import System
 

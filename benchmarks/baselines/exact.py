@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from csbench.kernels.arrays import Array
-from csbench.model.block_priors import KBlockSparse
+from csbench.model.priors.blocks import KBlockSparse
 
 _NEGLIGIBLE = 40  # nats under the likeliest pattern
 

@@ -10,8 +10,8 @@ from scipy import special
 
 from benchmarks.baselines.denoisers import mixture_mean, sparse_mean, sparse_moments
 from csbench.kernels.arrays import Array
-from csbench.model.block_priors import BlockBernoulliGaussian
-from csbench.model.priors import BernoulliGaussian
+from csbench.model.priors.blocks import BlockBernoulliGaussian
+from csbench.model.priors.mixtures import BernoulliGaussian
 from csbench.model.problem import Problem
 
 

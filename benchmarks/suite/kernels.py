@@ -6,8 +6,8 @@ kernel that older commits lack is imported where it is used, so that the rest st
 
 import numpy as np
 
-from csbench.algorithms.products import products_of
 from csbench.kernels.soft_threshold import soft_threshold_risk
+from csbench.linear.maps import products_of
 
 from .common import BLOCKS, SIZES, SPARSE, THREADS, Timed, instance, use_threads
 
@@ -71,7 +71,7 @@ def take_columns(n):
 
 
 def denoise_and_count(n):
-    from csbench.model.learning import LearnedMixture
+    from csbench.model.priors.learning import LearnedMixture
 
     arrays = np.full((4, 1, 20 * n), 100.0)
     arrays[0] = SPARSE.sample(20 * n, np.random.default_rng(0))
@@ -86,7 +86,7 @@ def combine(n):
 
 
 def evolve(n):
-    from csbench.model.coupling import Coupling
+    from csbench.model.matrices.coupling import Coupling
 
     coupling, hardness = Coupling(0.19, 12, 0.25, 0.1, 2, 0.5), np.ones((n // 100, 12))
     return lambda: coupling.evolved(SPARSE, 1e-6, hardness)

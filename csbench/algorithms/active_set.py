@@ -3,9 +3,9 @@
 import numpy as np
 
 from csbench.algorithms.blas_threads import one_blas_thread
-from csbench.algorithms.products.base import Products
 from csbench.kernels.active_set import pivot
 from csbench.kernels.arrays import Array
+from csbench.linear.products import Products
 
 _MOST_COLUMNS = 5000
 _MOST_ENTRIES = 100_000_000

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from csbench.algorithms.products import products_of
-from csbench.algorithms.products.base import Products
-from csbench.algorithms.products.stored import residual_and_gradient
 from csbench.kernels.arrays import Array
+from csbench.linear.maps import products_of
+from csbench.linear.products import Products
+from csbench.linear.stored import residual_and_gradient
 from csbench.model.problem import Problem
 
 TOLERANCE = 1e-12  # of the gradient, relative to its size at u = 0

@@ -13,10 +13,11 @@ import numpy as np
 
 from csbench.algorithms import gamp_solver
 from csbench.algorithms.gamp_solver import Beliefs
-from csbench.algorithms.products.base import Products
-from csbench.algorithms.registry import Estimate, register
+from csbench.algorithms.registry import register
 from csbench.kernels.arrays import Array
-from csbench.model.learning import LearnedMixture
+from csbench.linear.products import Products
+from csbench.model.estimate import Estimate
+from csbench.model.priors.learning import LearnedMixture
 from csbench.model.problem import Problem
 
 # The components other than zero, for non-zeros of unit power: weights, means and variances.

@@ -13,13 +13,15 @@ from scipy.special import xlogy
 
 from csbench.algorithms import pattern_search
 from csbench.algorithms.blas_threads import one_blas_thread
-from csbench.algorithms.registry import Estimate, register, required
+from csbench.algorithms.registry import register, required
 from csbench.errors import NotApplicable
 from csbench.kernels import whiten
 from csbench.kernels.arrays import Array
 from csbench.kernels.elimination import work_space
-from csbench.model.block_priors import KBlockSparse
-from csbench.model.priors import Prior
+from csbench.linear.maps import entries_of
+from csbench.model.estimate import Estimate
+from csbench.model.priors.base import Prior
+from csbench.model.priors.blocks import KBlockSparse
 from csbench.model.problem import Problem
 
 MAX_PATTERNS = 2**25
@@ -45,8 +47,6 @@ def exact_mmse(problem: Problem) -> Estimate:
         required([problem], name, "exact-mmse needs") for name in ("prior", "noise_var")
     )
     model = _model(prior, problem.n)
-    if not isinstance(problem.A, np.ndarray):
-        raise NotApplicable("exact-mmse needs the matrix's entries, and A is an operator.")
     minus_gram, field = _whiten(problem, noise_var, model)
     spread, background = model.active_var - model.inactive_var, model.inactive_var
     found = pattern_search.posterior(
@@ -101,7 +101,7 @@ def _whiten(problem: Problem, noise_var: float, model: _Model) -> tuple[Array, A
 
     Both are in the Schur complement of C in the symmetric matrix whose top rows are `[C, A, y]`.
     """
-    A, (m, n) = problem.A, problem.A.shape
+    A, (m, n) = entries_of(problem.A, "exact-mmse"), problem.A.shape
     power = model.active_var * np.einsum("ij,ij", A, A, dtype=float) / m
     deviation = math.sqrt(max(noise_var, _LEAST_NOISE * power)) or 1.0
     is_white = model.inactive_var == 0

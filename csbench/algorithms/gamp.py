@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from csbench.algorithms import gamp_solver
 from csbench.algorithms.gamp_solver import Beliefs
-from csbench.algorithms.products.base import Products
-from csbench.algorithms.registry import Estimate, register, required
+from csbench.algorithms.registry import register, required
+from csbench.linear.products import Products
+from csbench.model.estimate import Estimate
 from csbench.model.problem import Problem
 
 
@@ -22,7 +23,6 @@ def gamp(
     def beliefs(own: Sequence[Problem], _: Products) -> Beliefs:
         noise = "noise_var" if own[0].bins is None else "analog_noise_var"
         noise_vars = required(own, noise, "gamp needs")
-        marginal = prior.marginal
-        return Beliefs(marginal.mean, marginal.variance, prior.denoiser, noise_vars)
+        return Beliefs(prior.mean, prior.variance, prior.denoiser, noise_vars)
 
     return gamp_solver.solve(problems, beliefs, tol, max_iter)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from csbench.algorithms.products.base import back_project
 from csbench.kernels.arrays import Array
 from csbench.kernels.dense import residual_and_gradient
+from csbench.linear.products import back_project
 from csbench.model.problem import Problem
 
 _CHECKED_ROWS = 8
@@ -51,9 +51,6 @@ def excess_spread(A: Any, column_energy: Array) -> float:
     With columns of one norm and then rows of unit norm, that variance is M times the mean squared
     cosine between two rows. Independent entries give a mean of 1 / N.
     """
-    if hasattr(A, "strips"):  # the tallest speaks for the rest
-        A = max((strip.entries for strip in A.strips), key=len)
-        column_energy = np.einsum("ij,ij->j", A, A, dtype=float)
     if getattr(A, "is_standard", False) or A.shape[0] < 2:
         return 0.0
     (m, n), rng = A.shape, np.random.default_rng(0)

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from csbench.algorithms import gamp_checks, row_strips
-from csbench.algorithms.products import products_of
-from csbench.algorithms.products.base import BACKWARD, FORWARD, Products, back_project
-from csbench.algorithms.products.stored import StoredProducts, residual_and_gradient
-from csbench.algorithms.registry import Estimate
 from csbench.errors import positive, whole_number
 from csbench.kernels import gamp as rules
 from csbench.kernels.arrays import Array, read_only
 from csbench.kernels.bins import output_step
+from csbench.linear.maps import products_of
+from csbench.linear.products import BACKWARD, FORWARD, Products, back_project
+from csbench.linear.stored import StoredProducts, residual_and_gradient
 from csbench.machine import require_memory
+from csbench.model.estimate import Estimate
 from csbench.model.problem import Problem
 
 _RESOLUTION = 1e-26  # of the measurements' power
@@ -86,7 +86,7 @@ def _solve_centred(
         _, mean_row = residual_and_gradient(A, np.zeros(problem.n), evenly)
         centred: Any = read_only(A - mean_row.astype(A.dtype))
     else:
-        from csbench.model.operators import Operator
+        from csbench.linear.operator import Operator
 
         mean_row = back_project(A, evenly)
         centred = Operator(
@@ -238,4 +238,4 @@ class _Iteration:
 
     @cached_property
     def _excess_spread(self) -> float:
-        return gamp_checks.excess_spread(self.products.A, self.products.energy[-1])
+        return gamp_checks.excess_spread(*self.products.largest_part())

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from csbench.algorithms.lasso_penalty import penalties_for
 from csbench.algorithms.lasso_solver import minimise
-from csbench.algorithms.products import products_of
-from csbench.algorithms.registry import Estimate, register, required
+from csbench.algorithms.registry import register, required
 from csbench.algorithms.spectrum import Likeness
 from csbench.errors import InputError, positive, whole_number
+from csbench.linear.maps import products_of
+from csbench.model.estimate import Estimate
 from csbench.model.problem import Problem
 
 _MAX_ITER = 100_000

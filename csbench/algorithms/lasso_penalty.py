@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from csbench.algorithms.blas_threads import one_blas_thread
-from csbench.algorithms.products.base import Products
 from csbench.algorithms.registry import required
 from csbench.algorithms.spectrum import Likeness, column_units, ever_finer_spectra
 from csbench.errors import non_negative
 from csbench.kernels.arrays import Array
-from csbench.model.priors import Prior
+from csbench.linear.products import Products
+from csbench.model.priors.base import Prior
 from csbench.model.problem import Problem
 from csbench.theory.lasso import practical_penalty
 from csbench.theory.spectral_lasso import Spectrum, spectral_penalty

@@ -21,12 +21,12 @@ from csbench.algorithms.lasso_optimality import (
     strict_excess,
     vanishing_penalty,
 )
-from csbench.algorithms.products.base import Products
-from csbench.algorithms.registry import Estimate
 from csbench.algorithms.spectrum import Likeness
 from csbench.errors import OverBudget
 from csbench.kernels import lasso as steps
 from csbench.kernels.arrays import Array
+from csbench.linear.products import Products
+from csbench.model.estimate import Estimate
 from csbench.theory.lasso import noise_threshold
 
 # How much of the measurements' worth noise alone may take up. It is close to the minimax choice.

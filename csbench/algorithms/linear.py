@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from csbench.algorithms.registry import Estimate, register, required
+from csbench.algorithms.registry import register, required
 from csbench.algorithms.ridge import StoredRidge, iterative_ridge
 from csbench.algorithms.uneven_ridge import uneven_ridge
 from csbench.errors import NotApplicable
 from csbench.kernels.arrays import Array
-from csbench.model.mixture import Mixture
+from csbench.model.estimate import Estimate
+from csbench.model.priors.mixture import Mixture
 from csbench.model.problem import Problem
 
 

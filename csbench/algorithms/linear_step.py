@@ -13,9 +13,9 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from csbench.algorithms.products.base import back_project
 from csbench.errors import NotApplicable
 from csbench.kernels.arrays import Array
+from csbench.linear.products import back_project
 from csbench.machine import require_memory
 from csbench.model.problem import Problem
 

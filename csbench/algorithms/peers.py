@@ -13,12 +13,13 @@ import numpy as np
 from csbench.algorithms.lasso_optimality import Assessment, vanishing_penalty
 from csbench.algorithms.lasso_penalty import penalties_for
 from csbench.algorithms.lasso_solver import refined
-from csbench.algorithms.products import products_of
-from csbench.algorithms.products.base import Products, back_project
-from csbench.algorithms.registry import Estimate, register, required
+from csbench.algorithms.registry import register, required
 from csbench.algorithms.spectrum import Likeness
-from csbench.errors import NotApplicable, positive, whole_number
+from csbench.errors import positive, whole_number
 from csbench.kernels.arrays import Array
+from csbench.linear.maps import entries_of, products_of
+from csbench.linear.products import Products, back_project
+from csbench.model.estimate import Estimate
 from csbench.model.problem import Problem
 
 _MOST_BUDGETS = 30
@@ -46,9 +47,7 @@ def _vanishing(products: Products) -> float:
 
 
 def _columns(problem: Problem) -> Array:
-    if not isinstance(problem.A, np.ndarray):
-        raise NotApplicable("It needs the matrix's entries, and A is an operator.")
-    return np.array(problem.A, float, order="F")
+    return np.array(entries_of(problem.A), float, order="F")
 
 
 def _judged(likeness: Likeness, x: Array, iterations: int, penalty: float) -> Estimate:

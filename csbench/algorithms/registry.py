@@ -6,7 +6,7 @@ import reprlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from importlib import metadata
 from importlib.metadata import entry_points
@@ -16,11 +16,15 @@ import numpy as np
 
 from csbench.algorithms.blas_threads import blas_threads_at_most
 from csbench.errors import InputError, NotApplicable, unknown
+from csbench.finite import finite_array
 from csbench.kernels.arrays import Array
 from csbench.kernels.threads import numba_threads_at_most
 from csbench.machine import core_quota
-from csbench.model.checks import finite_array, vector
+from csbench.model.checks import vector
+from csbench.model.estimate import Estimate, InvalidEstimate
+from csbench.model.part import Part
 from csbench.model.problem import Problem
+from csbench.model.registry import register_part
 
 # Importing a module registers its algorithms.
 BUILT_IN = {
@@ -42,6 +46,7 @@ BUILT_IN = {
 # Reports draw theory for these. Any other built-in name gives way to a user's algorithm.
 _RESERVED = ("bp", "exact-mmse", "gamp", "genie", "group-lasso", "lasso", "lmmse")
 ENTRY_POINT_GROUP = "csbench.algorithms"
+_ROUNDING = 1e-6
 _MOST_ITERATIONS = 2**63 - 1
 
 # What an algorithm may declare that it needs, and the fields of a problem that it is then shown.
@@ -60,20 +65,6 @@ SHOWN = {
 }
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """An algorithm's answer. `details` holds whatever else it found, such as a duality gap."""
-
-    x: Array
-    iterations: int | None = None
-    converged: bool = True
-    details: Mapping[str, Any] = field(default_factory=dict)
-
-
-class InvalidEstimate(InputError):
-    """An algorithm returned something other than N finite real numbers, or a bad count."""
 
 
 @dataclass(frozen=True)
@@ -160,6 +151,7 @@ class Algorithm:
         name = f"The estimate from {self.name}"
         try:
             x = vector(name, finite_array(name, estimate.x), n, f"there are {n} unknowns")
+            support = _checked_support(f"The support from {self.name}", estimate.support, n)
         except InputError as error:
             raise InvalidEstimate(*error.args) from None
         try:
@@ -168,7 +160,17 @@ class Algorithm:
             found = _in_brief(estimate.converged)
             raise InvalidEstimate(f"{name} has converged = {found}, not True or False.") from None
         iterations = _checked_iterations(name, estimate.iterations)
-        return Estimate(x, iterations, converged, estimate.details)
+        return Estimate(x, iterations, converged, estimate.details, support)
+
+
+def _checked_support(name: str, support: Any, n: int) -> Array | None:
+    if support is None:
+        return None
+    wanted = f"there are {n} unknowns and it is a mask or probabilities"
+    probabilities = vector(name, finite_array(name, support), n, wanted)
+    if probabilities.min() < -_ROUNDING or probabilities.max() > 1 + _ROUNDING:
+        raise InputError(f"{name} must be a mask, or probabilities from 0 to 1.")
+    return probabilities
 
 
 def _checked_iterations(name: str, iterations: Any) -> int | None:
@@ -202,6 +204,7 @@ def register(
     batched: bool = False,
     aliases: Sequence[str] = (),
     requires: str | None = None,
+    kind: str | None = None,
 ) -> Callable[[Function], Function]:
     """Register `function(problem, **parameters)`, which returns an array or an `Estimate`.
 
@@ -209,11 +212,16 @@ def register(
     A `batched` function takes a list of problems, whose matrices are all the first rows of the
     tallest one, and returns a list. Without the package that it `requires`, it is skipped.
     Registering a name again replaces it.
+
+    It also names a class of prior, signal, matrix, channel or metric, or a function of that `kind`.
     """
     if not isinstance(name, str):
         raise InputError('register takes a name: write @register("mine") above the function.')
 
     def decorate(function: Function) -> Function:
+        is_part = isinstance(function, type) and issubclass(function, Part)
+        if is_part or kind not in (None, "algorithm"):
+            return register_part(name, kind=kind)(function)
         algorithm = Algorithm(name, function, needs, batched, requires)
         for key in (name, *aliases):
             if key in _RESERVED and not is_built_in(algorithm):

@@ -10,9 +10,9 @@ from scipy.linalg import blas, lapack
 
 from csbench.algorithms.blas_threads import one_blas_thread
 from csbench.algorithms.conjugate_gradients import TOLERANCE, by_refinement, in_full_precision
-from csbench.algorithms.products.base import back_project
 from csbench.kernels.arrays import Array, read_only
 from csbench.kernels.dense import gather_columns
+from csbench.linear.products import back_project
 from csbench.machine import require_memory
 
 # The normal equations lose twice as many digits as the problem itself. Past this, use an SVD.
@@ -121,7 +121,7 @@ def iterative_ridge(
 ) -> tuple[Array, int, bool]:
     from scipy.sparse.linalg import LinearOperator, lsqr
 
-    from csbench.model.operators import Operator
+    from csbench.linear.operator import Operator
 
     def forward(u: Array) -> Array:
         x = np.zeros(A.shape[1])

@@ -29,7 +29,7 @@ def are_uneven(sizes: Array) -> bool:
 def in_strips(problem: Problem, sizes: Array) -> Problem:
     """The same measurements, sorted by size. The strip with the most rows comes last."""
     # SciPy's operators are slow to import, so they wait until one is needed.
-    from csbench.model.band import BandMatrix, Strip
+    from csbench.linear.band import BandMatrix, Strip
 
     require_memory(2 * problem.A.nbytes, "A copy of the matrix with its rows sorted")
     sizes = np.maximum(sizes, 1 / _MOST_KEPT)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from csbench.algorithms.blas_threads import one_blas_thread
-from csbench.algorithms.products.base import Products, back_project
 from csbench.kernels.arrays import Array, read_only
+from csbench.linear.products import Products, back_project
 from csbench.theory.spectral_lasso import Spectrum
 
 _LEAST_PROBED = 256  # columns: with fewer, one sweep cannot show that a matrix is benign

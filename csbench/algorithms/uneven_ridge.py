@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from csbench.algorithms.blas_threads import one_blas_thread
-from csbench.algorithms.products.base import back_project
 from csbench.kernels.arrays import Array
+from csbench.linear.products import back_project
 
 _TOLERANCE = 1e-12
 _STEPS_TO_FIXED_POINT = 200
@@ -23,7 +23,7 @@ def uneven_ridge(A: Any, deviations: Array, y: Array, noise_var: float) -> tuple
     """
     from scipy.sparse.linalg import LinearOperator, lsqr
 
-    from csbench.model.operators import Operator
+    from csbench.linear.operator import Operator
 
     (m, n), columns = A.shape, deviations.nonzero()[0]
     deviations = deviations[columns]

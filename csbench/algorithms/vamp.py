@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 
 from csbench.algorithms.linear_step import LinearStep, linear_step
-from csbench.algorithms.registry import Estimate, register, required
+from csbench.algorithms.registry import register, required
 from csbench.errors import positive, whole_number
 from csbench.kernels.arrays import Array
+from csbench.linear.maps import entries_of, has_entries
 from csbench.machine import require_memory
-from csbench.model.priors import Prior
+from csbench.model.estimate import Estimate
+from csbench.model.priors.base import Prior
 from csbench.model.problem import Problem
 
 _RESOLUTION = 1e-26  # of the prior's variance
@@ -42,8 +44,9 @@ def vamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000
     for _, group in groupby(sorted(problems, key=lambda p: p.m), key=lambda p: p.m):
         alike = list(group)
         least_noise = min(problem.noise_var or 0.0 for problem in alike)
-        A, units = _with_even_columns(alike[0].A)
-        step = linear_step(A, least_noise / prior.marginal.variance)
+        A = alike[0].A
+        A, units = _with_even_columns(entries_of(A) if has_entries(A) else A)
+        step = linear_step(A, least_noise / prior.variance)
         for problem in alike:
             found[id(problem)] = _iterate(problem, prior, step, units, tol, max_iter)
     return [found[id(problem)] for problem in problems]
@@ -93,7 +96,7 @@ def _denoiser_in_units(prior: Prior, units: Array | None, *arrays: Array) -> Cal
 def _ignores_signal(problem: Problem, prior: Prior, linear: LinearStep) -> bool:
     """Whether y holds more than noise in directions that even the SVD could not resolve."""
     assert problem.noise_var is not None
-    lost = linear.unresolved(problem.noise_var / prior.marginal.variance)
+    lost = linear.unresolved(problem.noise_var / prior.variance)
     if not lost.any():
         return False
     # The median, since a few large measurements are what hides the others.

@@ -1,7 +1,18 @@
 """Reading and writing users' arrays."""
 
 from csbench.files.arrays import SUFFIXES, digest, read_array, write_arrays
-from csbench.files.data_file import DataFile
+from csbench.files.data_file import Data, DataFile, DataInMemory
+from csbench.files.images import IMAGE_SUFFIXES
 from csbench.files.variables import NoSuchArray
 
-__all__ = ["SUFFIXES", "DataFile", "NoSuchArray", "digest", "read_array", "write_arrays"]
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "SUFFIXES",
+    "Data",
+    "DataFile",
+    "DataInMemory",
+    "NoSuchArray",
+    "digest",
+    "read_array",
+    "write_arrays",
+]

@@ -1,1 +1,1 @@
-"""What is measured: priors, matrices, problems, and drawing an instance."""
+"""What is measured: the parts of a model, their registry, and drawing an instance from them."""

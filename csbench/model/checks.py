@@ -3,9 +3,7 @@
 from typing import Any
 
 from csbench.errors import InputError
-from csbench.finite import finite_array as finite_array
-from csbench.finite import real_array as real_array
-from csbench.finite import require_finite as require_finite
+from csbench.finite import finite_array
 from csbench.kernels.arrays import Array
 
 

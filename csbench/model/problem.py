@@ -1,26 +1,18 @@
 """What an algorithm is given."""
 
 import math
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from csbench.errors import InputError, non_negative
+from csbench.finite import finite_array, real_array
 from csbench.kernels.arrays import Array, read_only
 from csbench.kernels.bins import output_step
-from csbench.machine import require_memory
-from csbench.model.checks import (
-    finite_array,
-    non_negative_array,
-    real_array,
-    require_finite,
-    vector,
-)
-from csbench.model.priors import Prior, checked_prior
-
-_LARGEST_DENSIFIED = 2**26  # entries of a sparse matrix
+from csbench.linear.checks import for_one_problem
+from csbench.model.checks import non_negative_array, vector
+from csbench.model.priors.base import Prior, checked_prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +41,18 @@ class Problem:
     true_noise_var: float | None = None
 
     def __post_init__(self) -> None:
-        A = checked_matrix(self.A)
+        A = for_one_problem(self.A)
         m, n = A.shape
         why = f"A is {m} x {n}"
-        checked = {"A": A, "y": read_only(vector("y", finite_array("y", self.y), m, why).copy())}
+        checked: dict[str, Any] = {
+            "A": A,
+            "y": read_only(vector("y", finite_array("y", self.y), m, why).copy()),
+        }
         if self.noise_var is not None:
             checked["noise_var"] = non_negative("noise_var", np.asarray(self.noise_var).tolist())
         if self.prior is not None:
-            checked_prior(self.prior).entries_per_block(n)
+            checked["prior"] = checked_prior(self.prior).at(n, m)
+            checked["prior"].entries_per_block(n)
         if self.support is not None:
             mask = _labels("support", self.support, n, why, 2, "a mask of True and False")
             checked["support"] = read_only(mask > 0)
@@ -82,7 +78,7 @@ class Problem:
         cls, A: Any, lower: Any, upper: Any, *, noise_var: float, prior: Prior, **oracle: Any
     ) -> "Problem":
         """The problem in which all that is known is `lower <= A x + noise < upper`."""
-        A, noise_var = checked_matrix(A), non_negative("noise_var", noise_var)
+        A, noise_var = for_one_problem(A), non_negative("noise_var", noise_var)
         m, n = A.shape
         edges = (("lower", lower), ("upper", upper))
         columns = [vector(k, real_array(k, v), m, f"A is {m} x {n}") for k, v in edges]
@@ -107,32 +103,6 @@ class Problem:
     def m(self) -> int:
         """The number of measurements."""
         return self.A.shape[0]
-
-
-def checked_matrix(A: Any) -> Any:
-    """A as a read-only, C-ordered float array, or as a real `LinearOperator`."""
-    if "scipy.sparse" in sys.modules and not isinstance(A, np.ndarray):
-        from scipy.sparse import issparse
-        from scipy.sparse.linalg import aslinearoperator
-
-        if issparse(A):
-            A = A.tocsr()
-            require_finite("The list of A's non-zeros", real_array("A", A.data))
-            small = A.shape[0] * A.shape[-1] <= _LARGEST_DENSIFIED
-            A = A.toarray() if small else aslinearoperator(A.astype(float))
-        if hasattr(A, "matvec"):
-            operator = aslinearoperator(A)
-            real_array("A", np.zeros(0, operator.dtype))
-            return operator
-    array = real_array("A", A)
-    if array.ndim != 2 or not array.size:
-        raise InputError(f"A must be an M x N matrix, not an array of shape {array.shape}.")
-    dtype = np.dtype(np.float32 if array.dtype == np.float32 else float)
-    if array.dtype != dtype or not array.flags.c_contiguous:
-        require_memory(array.size * dtype.itemsize, "A {} x {} matrix".format(*array.shape))
-    array = np.ascontiguousarray(array, dtype)
-    require_finite("A", array)
-    return read_only(array)
 
 
 def quantized_fields(bins: Array, signal_power: float, noise_var: float) -> dict[str, Any]:

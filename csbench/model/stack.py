@@ -1,88 +1,73 @@
 """Matrices and vectors that are given, and not drawn."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from csbench.errors import InputError
-from csbench.files import DataFile, digest
+from csbench.files import Data, digest
 from csbench.kernels.arrays import Array
-from csbench.model import catalog
-from csbench.model.mixture import Mixture
-from csbench.model.moments import Moments
-from csbench.model.protected import protected_array
-from csbench.model.real_signals import RealSignal
-
-_DIGEST_BYTES = 8
+from csbench.linear.protected import protected_copy
+from csbench.model.part import Part
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Given matrices or vectors, one for each trial in turn, as they were when a run began."""
+    """They are as they were when a run began. A file's do not travel: each process reads it."""
 
-    source: DataFile | RealSignal
+    source: Data
     shape: tuple[int, ...]
     digest: str
-    power: float
-    """The mean square of an entry."""
-    _member_digests: bytes = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, source: DataFile | RealSignal, array: Array) -> "Stack":
-        power = float(np.mean([np.square(each).mean() for each in array]))
-        members = b"".join(bytes.fromhex(digest(each)) for each in array)
-        return cls(source, array.shape, digest(array), power, members)
-
-    @property
-    def sparsity(self) -> float:
-        """The largest share of a member's entries that are not zero."""
-        return float(max(np.count_nonzero(member) / member.size for member in self.members))
-
-    def member_digest(self, trial: int) -> bytes:
-        """Two trials have the same one if they have the same contents."""
-        start = _DIGEST_BYTES * (trial % self.shape[0])
-        return self._member_digests[start : start + _DIGEST_BYTES]
-
-    def for_trial(self, trial: int) -> Array:
-        return _contents(self)[trial % self.shape[0]]
+    def of(cls, source: Data, array: Array) -> "Stack":
+        return cls(source, array.shape, digest(array))
 
     @property
     def members(self) -> Array:
         """All of them, along the first axis."""
-        return _contents(self)
-
-    def describe(self) -> dict[str, Any]:
-        named = catalog.describe(self.source) if isinstance(self.source, RealSignal) else {}
-        return named | {"data": self.digest}
+        return _members(self)
 
 
 @lru_cache(maxsize=32)
-def _contents(stack: Stack) -> Array:
-    source: Any = stack.source
+def _members(stack: Stack) -> Array:
+    source = stack.source
     array = source.matrices() if len(stack.shape) == 3 else source.vectors(stack.shape[1])
     if digest(array) != stack.digest:
         raise InputError(f"{source} has changed since this run began. Run it again.")
-    return protected_array(array.shape, lambda copy: np.copyto(copy, array))
+    return protected_copy(array)
 
 
-@lru_cache(maxsize=32)
-def moments_of(signals: Stack) -> Moments:
-    return Moments.of_signals(signals.members, signals.power)
+@dataclass(frozen=True)
+class FromStack(Part):
+    """A part whose trials take the members of a stack in turn."""
 
+    stack: Stack
+    trial: int = field(default=0, compare=False)
+    nouns = "", ""
 
-@lru_cache(maxsize=32)
-def row_powers(matrices: Stack, signals: Stack | Mixture) -> Array:
-    """The mean square of each entry of `A x`, over the pairs that trials bring together."""
-    total = np.zeros(matrices.shape[1])
-    for index, A in enumerate(matrices.members):
-        if isinstance(signals, Mixture):
-            total += signals.variance * np.einsum("ij,ij->i", A, A)
-            total += np.square(signals.mean * A.sum(axis=1))
-        else:
-            # Both go round in turn, so a matrix meets only every `step`-th signal.
-            step = math.gcd(matrices.shape[0], signals.shape[0])
-            total += np.square(signals.members[index % step :: step] @ A.T).mean(axis=0)
-    return total / matrices.shape[0]
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"data": self.stack.digest}
+
+    @property
+    def count(self) -> int:
+        return self.stack.shape[0]
+
+    @property
+    def member(self) -> Array:
+        return self.stack.members[self.trial % self.count]
+
+    @property
+    def held_bytes(self) -> float:
+        return 10 * math.prod(self.stack.shape)
+
+    @property
+    def what_was_read(self) -> str:
+        what = f"a {self.nouns[0]}" if self.count == 1 else f"{self.count:,} {self.nouns[1]}"
+        size = " x ".join(f"{length:,}" for length in self.stack.shape[1:])
+        return f"Read {what} of {size} entries from {self.stack.source.name}."
+
+    def in_trial(self, trial: int) -> Any:
+        return replace(self, trial=trial)

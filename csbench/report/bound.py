@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from csbench.errors import InputError
-from csbench.model import catalog
-from csbench.model.matrices import RotationallyInvariant
+from csbench.model import catalog, tables
 from csbench.model.noise import noise_var_of
-from csbench.model.standing import standing
 from csbench.theory.coverage import BEATEN_BY_COUPLING, assumptions, uneven_rows_do_better
 from csbench.theory.lasso import donoho_tanner, lasso_prediction
 from csbench.theory.replica import NO_REGION, REGION_MEANINGS, replica
@@ -17,11 +17,6 @@ from csbench.theory.sizing import least_rate
 from csbench.theory.system import System
 from csbench.theory.thresholds import cusp, thresholds
 
-_SPECTRAL = [
-    name
-    for name, kind in catalog.KINDS["matrix"].items()
-    if issubclass(kind, RotationallyInvariant)
-]
 _REPLICA_FIELDS = (
     "mmse",
     "bp_mse",
@@ -40,7 +35,7 @@ def noise_var_for(system: System, key: str, level: float) -> float:
             f"With the {system.matrix.name} matrix the power of A x depends on N, so an SNR does "
             "not say how much noise there is. Give gamma-db or noise-var."
         )
-    return noise_var_of(key, level, system.prior.marginal.power)
+    return noise_var_of(key, level, system.prior.power)
 
 
 def summary(
@@ -49,7 +44,7 @@ def summary(
     """The thresholds at this noise, the bounds at `rate`, and the least rates for `target_mse`."""
     prior, parts = system.prior, (system.matrix, system.channel)
     found: dict[str, Any] = {name: catalog.describe(part) for name, part in vars(system).items()}
-    found |= {"standing": standing(prior, system.matrix), "noise_var": noise_var}
+    found |= {"standing": system.standing, "noise_var": noise_var}
     found["gamma_db"] = -_decibels(noise_var) + 0.0
     found["assumes"] = list(assumptions(system))
     if rate is not None:
@@ -70,7 +65,7 @@ def summary(
     found["thresholds"] = asdict(thresholds(prior, noise_var, *parts))
     if system.predicts_lasso:
         found["thresholds"]["donoho_tanner"] = donoho_tanner(prior)
-    return found | ({"cusp": asdict(cusp(prior))} if system.is_tanakas else {})
+    return found | ({"cusp": asdict(cusp(prior))} if system.is_iid_with_gaussian_noise else {})
 
 
 def _decibels(value: float) -> float:
@@ -85,17 +80,17 @@ def _rate(value: float) -> str:
     return "none at this noise" if not math.isfinite(value) else f"{value:.5g}"
 
 
-def lines(found: dict[str, Any]) -> Iterator[str]:
+def lines(system: System, found: dict[str, Any]) -> Iterator[str]:
     """A summary, for reading."""
-    yield f"Prior: {catalog.in_words(found['prior'])}"
-    matrix, channel = (catalog.in_words(found[name]) for name in ("matrix", "channel"))
+    yield f"Prior: {tables.in_words(found['prior'])}"
+    matrix, channel = (tables.in_words(found[name]) for name in ("matrix", "channel"))
     yield f"Matrix: {matrix}. Channel: {channel}. The bound is {found['standing']}."
     has_lasso = "donoho_tanner" in found["thresholds"]
-    bp = "BP (VAMP)" if found["matrix"]["name"] in _SPECTRAL else "BP (GAMP)"
+    bp = "BP (GAMP)" if system.matrix.eigenvalues(np.ones(1)) is None else "BP (VAMP)"
     yield f"Noise: variance {found['noise_var']:.4g}, gamma {found['gamma_db']:.4g} dB"
     for assumption in found["assumes"]:
         yield f"This assumes {assumption}."
-    is_borrowed = catalog.KINDS["matrix"][found["matrix"]["name"]].borrows_bound
+    is_borrowed = system.matrix.borrows_bound
     if "why_no_bound" in found:
         yield f"\nMSE at rate {found['rate']:g}"
         yield f"  i.i.d. MMSE     {_mse(found['iid_mmse'])}"

@@ -55,7 +55,7 @@ def curves(
     system: System, is_fitted: bool, lines: Array, low: float, high: float, point: Line
 ) -> pd.DataFrame:
     """Every curve on every line, in rows of `slice`, `curve`, `x` and `mse_db`, in order."""
-    floor, tables = EXACT * system.prior.marginal.variance, []
+    floor, tables = EXACT * system.prior.variance, []
     for name, (predict, points, refinements) in _predictions(system, is_fitted).items():
         line, x = (
             grid.ravel()

@@ -1,6 +1,5 @@
 """What there is to choose from."""
 
-import dataclasses
 import inspect
 import tomllib
 from collections.abc import Iterator
@@ -11,8 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from csbench.algorithms import registry
-from csbench.model.catalog import KINDS
-from csbench.runner.experiment import built_in_experiments
+from csbench.model import catalog, tables
+from csbench.model.registry import built_in
+from csbench.runner.experiment_files import built_in_experiments
 
 
 def _described(summary: str, parameters: list[str]) -> str:
@@ -33,10 +33,12 @@ def _algorithms() -> Iterator[tuple[str, str]]:
 
 
 def _kinds(what: str) -> Iterator[tuple[str, str]]:
-    for name, kind in KINDS[what].items():
+    for name, kind in built_in(what).items():
         summary = (inspect.getdoc(kind) or "").split("\n")[0].replace("`", "")
         summary += f" Its bound is {kind.standing}." if what == "matrix" else ""
-        yield name, _described(summary, [field.name for field in dataclasses.fields(kind)])
+        yield name, _described(summary, list(tables.parameters_of(kind)))
+    for name, point in catalog.shipped(what).items():
+        yield name, f"An installed plug-in, {point.value}."
 
 
 def _experiments() -> Iterator[tuple[str, str]]:
@@ -50,7 +52,8 @@ def show_listing(console: Console) -> None:
         "Priors": _kinds("prior"),
         "Matrices": _kinds("matrix"),
         "Channels": _kinds("channel"),
-        "Real signals": _kinds("signal"),
+        "Signals": _kinds("signal"),
+        "Metrics": _kinds("metric"),
         "Experiments": _experiments(),
     }
     table = Table.grid(padding=(0, 2))

@@ -6,10 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from csbench.errors import NotApplicable
-from csbench.model.matrices import GaussianMatrix
-from csbench.model.priors import Prior
-from csbench.runner.results import system_of
+from csbench.model.matrices.iid import GaussianMatrix
+from csbench.model.priors.base import Prior
+from csbench.runner.older_formats import built_in_system
 from csbench.theory.system import System
 
 _MOST_SERIES = 8
@@ -28,7 +27,7 @@ class Panels:
             if setting and (system := _system(setting)):
                 self.theory[label] = system, setting["prior_is_fitted"]
                 is_bound = not (setting["prior_is_fitted"] or setting["why_cells_have_no_bound"])
-                if system.is_tanakas and is_bound:
+                if system.is_iid_with_gaussian_noise and is_bound:
                     sharing[replace(system, matrix=GaussianMatrix())].append(label)
 
         series = cells["algorithm"]
@@ -48,11 +47,7 @@ class Panels:
 def _system(setting: dict[str, Any]) -> System | None:
     if setting["why_no_bound"] and not setting["prior_is_fitted"]:
         return None
-    if "data" in setting["model"]["matrix"]:
-        return None
-    try:
-        system = system_of(setting["model"])
-    except NotApplicable:
+    if (system := built_in_system(setting["model"], setting["users_code"])) is None:
         return None
     # A borrowed line is drawn under its owner's name, so it is true in every cell.
     if setting["why_cells_have_no_bound"] and not system.matrix.borrows_bound:

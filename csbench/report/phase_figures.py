@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import ndimage
 
 from csbench.kernels.arrays import Array
-from csbench.model.priors import GaussianMixture, Prior, checked_prior
+from csbench.model.priors.base import Prior, checked_prior
+from csbench.model.priors.mixtures import GaussianMixture
 from csbench.report.drawing import Builder
 from csbench.report.figure import INK, Figure, Spec, dashes, data, number
 from csbench.scores.solves import EXACT
@@ -42,7 +43,7 @@ class Plane:
         tip, robust = cusp(prior), thresholds(prior, 0).robust
         rate, gamma = tip.rate, tip.gamma_db
         if np.isnan(rate):
-            rate, gamma = 1.5 * robust, 20 - 10 * np.log10(prior.marginal.variance)
+            rate, gamma = 1.5 * robust, 20 - 10 * np.log10(prior.variance)
         least = min([max(0.75 * robust, 0.02 * rate), *(0.9 * rates)])
         return cls(
             (least, max([1.25 * rate, *(1.04 * rates)])),
@@ -181,7 +182,7 @@ def phase_diagram(prior: Prior, cells: pd.DataFrame = _NO_POINTS) -> Figure:
 
 def _mmse_map(prior: Prior) -> Figure:
     plane = Plane.around(prior)
-    mmse = np.maximum(replica(prior, *plane.grid()).mmse, EXACT * prior.marginal.variance)
+    mmse = np.maximum(replica(prior, *plane.grid()).mmse, EXACT * prior.variance)
     bands = _BAND_DB * (np.floor(10 * np.log10(mmse) / _BAND_DB) + 0.5)
     fill = number("value", "MMSE (dB)", scheme="viridis") | {"legend": {"gradientLength": 240}}
     layers = [plane.raster(bands, fill), *plane.threshold_layers(prior, halo=True)]

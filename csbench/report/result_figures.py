@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from csbench.model.priors import Prior
+from csbench.model.priors.base import Prior
 from csbench.report.figure import INK, MUTED, Figure, Palette, Spec, data, number, tooltip
 from csbench.report.interaction import FADE, IN_SLICE, MARKER, TOGGLE, selector, titled
 from csbench.report.phase_figures import Plane

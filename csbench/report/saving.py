@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csbench.model.priors import Prior
+from csbench.model.priors.base import Prior
 from csbench.output import output_folder
 from csbench.report import bundle, drawing, tables
 from csbench.report.first_release import adopt_report

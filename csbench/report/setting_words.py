@@ -7,41 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from csbench.model.catalog import KINDS, in_words
-from csbench.model.coupled import CoupledMatrix
-from csbench.model.matrices import LazyGaussianMatrix
-from csbench.model.standing import standing
-from csbench.runner.results import system_of
+from csbench.model.tables import in_words
 from csbench.text import listed
 
-_OF_MATRIX = {
-    CoupledMatrix.name: (
-        "Any gain on the coupled matrix comes from the design of the matrix, not from a better "
-        "algorithm. It has as many rows, of the same power, as the i.i.d. matrix."
-    ),
-    LazyGaussianMatrix.name: (
-        "Time on the lazy matrix is not an algorithm's real time, so its cost is the median "
-        "number of products with A or its transpose."
-    ),
-}
-_BORROWED = "The coupled matrix's bound is the i.i.d. matrix's MMSE, in the cells where that holds."
-# Runs stored before format 3 have that MMSE in every cell, and a prior fitted to what is scored.
-_BORROWED_UNCHECKED = (
-    "The coupled matrix is scored against the i.i.d. matrix's MMSE, which is not a bound for it in "
-    "Regions 0 and 2: there it can do better by recovering a part of the signal."
-)
-_FITTED_TO_ITSELF = (
-    "Algorithms that are told a prior get one fitted to the signal's own histogram, which flatters "
-    "them. Lines in the figures are predictions for that prior."
-)
-_QUANTISED = (
-    "Of the built-in algorithms, gamp uses the quantiser's bins. The others, the genie too, take "
-    "the dequantised values as linear measurements."
-)
-_FITTED = (
-    "Algorithms that are told a prior get one fitted to other data: {}. "
-    "Lines in the figures are predictions for that prior."
-)
 _BP = "Here bp is belief propagation (another name for gamp), not basis pursuit."
 
 
@@ -51,7 +19,7 @@ def _settings(results: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def notes(results: pd.DataFrame) -> Iterator[str]:
-    yield from dict.fromkeys(note for each in _settings(results) for note in _notes(each))
+    yield from dict.fromkeys(note for each in _settings(results) for note in each["notes"])
     yield from dict.fromkeys(_missing_references(results))
     if _runs_bp(results):
         yield _BP
@@ -92,32 +60,9 @@ def _runs_bp(results: pd.DataFrame) -> bool:
     )
 
 
-def _notes(setting: dict[str, Any]) -> Iterator[str]:
-    model = setting["model"]
-    matrix = model["matrix"].get("name")
-    if setting["why_no_bound"]:
-        yield f"{setting['why_no_bound']}, so there is no bound."
-    elif standing((system := system_of(model)).prior, system.matrix) == "conjectured":
-        part = f"{matrix} matrix" if system.matrix.standing == "conjectured" else "block prior"
-        yield f"The bound for the {part} is conjectured, from the replica method."
-    if matrix in _OF_MATRIX:
-        yield _OF_MATRIX[matrix]
-    if matrix == CoupledMatrix.name and not setting["why_no_bound"]:
-        yield _BORROWED if setting["cells_are_checked"] else _BORROWED_UNCHECKED
-    if "channel" in model:
-        yield _QUANTISED
-    if setting["prior_is_fitted_to"]:
-        yield _FITTED.format(setting["prior_is_fitted_to"])
-    elif setting["prior_is_fitted"]:
-        yield _FITTED_TO_ITSELF
-    if signal := model.get("signals", {}).get("name"):
-        yield KINDS["signal"][signal].credit
-
-
 def size_is_free(results: pd.DataFrame) -> bool:
     """Whether N may be given on the command line, since no given data fixes it."""
-    models = [each["model"] for each in results.attrs.get("settings", {}).values()]
-    return not any("signals" in model or "data" in model["matrix"] for model in models)
+    return not any(each["fixes_n"] for each in results.attrs.get("settings", {}).values())
 
 
 def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
@@ -136,8 +81,7 @@ def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
 def _standing(setting: dict[str, Any]) -> str:
     if setting["why_no_bound"]:
         return f"absent for {setting['label'] or 'this model'}"
-    system = system_of(setting["model"])
-    words = f"{standing(system.prior, system.matrix)} for {system.matrix.name}"
+    words = setting["standing"]
     if setting["why_cells_have_no_bound"]:
         return f"{words}, but absent in the cells that the notes name"
     return words

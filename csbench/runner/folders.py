@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from csbench.errors import InputError
-from csbench.runner.experiment import BUILT_IN_FOLDER, built_in_experiments, find_file
+from csbench.runner.experiment_files import BUILT_IN_FOLDER, built_in_experiments, find_file
 from csbench.runner.rows import Header
 from csbench.runner.store import Start, Store
 

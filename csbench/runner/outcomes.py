@@ -11,19 +11,19 @@ NO_COUNT = -1
 _STATUS_CODES = {status: code for code, status in enumerate(STATUSES, start=1)}
 _FAILURE_CODES = [_STATUS_CODES[status] for status in FAILURES]
 _RETRIED_CODES = [_STATUS_CODES[status] for status in ("error", "crash", "invalid")]
-_RECORD = np.dtype(
-    [
-        ("status", np.int8),  # 0 for a solve that is not done
-        ("untimed", bool),
-        ("machine", np.int16),
-        ("text", np.int32),
-        ("guess_mse", float),
-        ("mse", float),
-        ("seconds", float),
-        ("iterations", np.int64),
-        ("products", np.int64),
-    ]
-)
+_FIELDS = [
+    ("status", np.int8),  # 0 for a solve that is not done
+    ("untimed", bool),
+    ("machine", np.int16),
+    ("text", np.int32),
+    ("guess_mse", float),
+    ("mse", float),
+    ("seconds", float),
+    ("iterations", np.int64),
+    ("products", np.int64),
+    ("power", float),
+    ("y_power", float),
+]
 
 
 class Outcomes:
@@ -34,7 +34,9 @@ class Outcomes:
         cells = [(each.instances, *cell) for each in header.settings for cell in each.cells]
         self.solver_index = {key: index for index, key in enumerate(keys)}
         self.cell_index = {cell: index for index, cell in enumerate(cells)}
-        self.records = np.zeros((len(keys), len(cells), header.trials), _RECORD)
+        self.metrics = [metric.name for metric in header.metrics]
+        by_metric = [(name, float, (len(self.metrics),)) for name in ("metrics", "guessed")]
+        self.records = np.zeros((len(keys), len(cells), header.trials), [*_FIELDS, *by_metric])
         self.texts = {("", ""): 0}
         """The number that stands for each message and log."""
         self.machines: list[Machine] = []
@@ -72,10 +74,19 @@ class Outcomes:
                 np.nan if row.seconds is None else row.seconds,
                 _count(row.iterations),
                 _count(row.products),
+                row.guess_mse if row.power is None else row.power,
+                np.nan if row.y_power is None else row.y_power,
+                self._in_order(row.metrics),
+                self._in_order(row.guessed),
             )
             for row in rows
         ]
-        self.records.reshape(-1)[list(map(self._place, rows))] = np.array(records, _RECORD)
+        self.records.reshape(-1)[list(map(self._place, rows))] = np.array(
+            records, self.records.dtype
+        )
+
+    def _in_order(self, values: dict[str, float | str] | None) -> list[float]:
+        return [float((values or {}).get(name, "nan")) for name in self.metrics]
 
     def forget_retried_failures(self, rows: Sequence[Row]) -> None:
         """These rows do not count, but show that a failure of the same solve is out of date."""

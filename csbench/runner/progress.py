@@ -11,8 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as Bar
 from rich.text import Text
 
-from csbench.runner.experiment import Experiment
 from csbench.runner.outcomes import Outcomes
+from csbench.runner.plan import Plan
 from csbench.runner.reuse import Verdict
 from csbench.runner.rows import FAILURES, Row
 from csbench.text import listed, printable
@@ -23,11 +23,10 @@ _MOST_LABELS = 8
 
 
 def opening_words(
-    experiment: Experiment, verdicts: Sequence[Verdict], outcomes: Outcomes, workers: int
+    plan: Plan, verdicts: Sequence[Verdict], outcomes: Outcomes, workers: int
 ) -> Iterator[str]:
     """What was read, what is reused, and why the rest runs again."""
-    models = (setting.model for setting in experiment.settings)
-    yield from dict.fromkeys(line for model in models for line in model.what_was_read())
+    yield from plan.what_was_read
     done = outcomes.done.sum(axis=(1, 2))
     reused, again = [], defaultdict(list)
     for verdict in verdicts:

@@ -1,37 +1,22 @@
-"""Stored rows as a tidy table, with what theory says about each cell beside them."""
+"""Loading the results of one folder, or of several merged."""
 
 import os
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from csbench.errors import InputError
-from csbench.kernels.arrays import Array
-from csbench.model import catalog
-from csbench.runner.outcomes import NO_COUNT, Outcomes
-from csbench.runner.provenance import hardware
+from csbench.runner.older_formats import completed
+from csbench.runner.outcomes import Outcomes
+from csbench.runner.results_table import table
 from csbench.runner.rows import (
-    STATUSES,
-    CellRecord,
     Header,
     InputKind,
-    SettingRecord,
     without_outputs,
 )
 from csbench.runner.store import Start, Store, collect, counted_solvers
-from csbench.runner.transitions import transition_columns
-from csbench.theory.replica import NO_REGION, replica
-from csbench.theory.system import System
-
-COLUMNS = [
-    *("algorithm", "n", "m", "rate", "noise_var", "gamma_db", "trial", "status", "mse", "seconds"),
-    *("iterations", "mmse", "bp_mse", "region", "guess_mse", "told", "is_genie", "instances"),
-    *("message", "log", "products", "setting", "matrix", "channel", "signal", "elapsed", "machine"),
-    *("snr_db", "genie_is_sound", "transition", "transition_width"),
-]
 
 _Chosen = tuple[str, Header, list[Start]]  # a folder, the header to go by, and all its starts
 
@@ -53,9 +38,9 @@ def load(*folders: "str | os.PathLike[str]", start: int = -1) -> pd.DataFrame:
         if not -len(starts) <= start < len(starts):
             raise InputError(f"{folder} holds starts 0 to {len(starts) - 1}, not {start}.")
         chosen.append((str(folder), starts[start].header, starts))
-    merged = chosen[0][1]
+    merged = completed(chosen[0][1])
     for folder, header, _ in chosen[1:]:
-        merged = _merge(merged, header, folder)
+        merged = _merge(merged, completed(header), folder)
     if len(chosen) > 1:
         _require_same_inputs(chosen)
     outcomes = Outcomes(merged)
@@ -75,7 +60,7 @@ def instances_differ(firsts: list[dict[str, Any]], seconds: list[dict[str, Any]]
     ]
     return (
         "; ".join(differences)
-        or "they were drawn by versions of NumPy or csbench that draw differently"
+        or "they were drawn by other code: of your own parts, or of NumPy or csbench"
     )
 
 
@@ -93,19 +78,21 @@ def _merge(first: Header, second: Header, folder: object) -> Header:
             )
     settings = []
     for key, setting in max(own, theirs, key=len).items():
-        cells = {*own.get(key, setting).cells, *theirs.get(key, setting).cells}
-        in_order = sorted(cells, key=lambda cell: (cell[0], cell[1], -(cell[2] or 0)))
-        by_cell = setting.by_cell
-        if by_cell is not None:
-            records = _by_cell(own.get(key, setting)) | _by_cell(theirs.get(key, setting))
-            by_cell = list(records.values())
-        settings.append(replace(setting, cells=in_order, by_cell=by_cell))
+        records = {
+            each.cell: each for side in (own, theirs) for each in side.get(key, setting).by_cell
+        }
+        cells = sorted(records, key=lambda cell: (cell[0], cell[1], -(cell[2] or 0)))
+        settings.append(replace(setting, cells=cells, by_cell=[records[cell] for cell in cells]))
+    keys = {metric.name: metric.key for metric in second.metrics}
+    metrics = [metric for metric in first.metrics if metric.name in keys]  # those that both have
+    for metric in (metric for metric in metrics if metric.key != keys[metric.name]):
+        raise InputError(
+            f"The metric {metric.name} in {folder} is not that of the folders before it."
+        )
     trials = max(first.trials, second.trials)
-    return replace(first, algorithms=list(entrants.values()), settings=settings, trials=trials)
-
-
-def _by_cell(setting: SettingRecord) -> dict[tuple[int, int, float | None], CellRecord]:
-    return {record.cell: record for record in setting.by_cell or []}
+    return replace(
+        first, algorithms=list(entrants.values()), settings=settings, trials=trials, metrics=metrics
+    )
 
 
 def _require_same_inputs(chosen: list[_Chosen]) -> None:
@@ -130,97 +117,3 @@ def _states_read(header: Header, starts: list[Start]) -> dict[tuple[str, InputKi
                 for each in without_outputs(inputs[key]):
                     states[key, each.kind, each.name].add(each.state)
     return states
-
-
-def table(header: Header, outcomes: Outcomes) -> pd.DataFrame:
-    entrants = header.algorithms
-    solver = np.array([outcomes.solver_index[entrant.key] for entrant in entrants])
-    owner, cell, trial = np.nonzero(outcomes.done[solver])
-    columns = _outcome_columns(outcomes, outcomes.records[solver[owner], cell, trial])
-    columns["trial"] = trial
-    columns["algorithm"] = _texts([entrant.label for entrant in entrants], owner)
-    columns["told"] = _texts([entrant.needs for entrant in entrants], owner)
-    columns["is_genie"] = np.array([entrant.is_genie for entrant in entrants])[owner]
-    by_setting = [_cell_columns(setting) for setting in header.settings]
-    for name in by_setting[0]:
-        values = np.concatenate([each[name] for each in by_setting])
-        columns[name] = _texts(values, cell) if values.dtype == object else values[cell]
-    columns |= transition_columns(header, owner, cell)
-    frame = pd.DataFrame({name: columns[name] for name in COLUMNS}, copy=False)
-
-    described = ("source", "description", "started", "trials", "timeout", "solves")
-    frame.attrs = {name: getattr(header, name) for name in described}
-    frame.attrs["stored"] = len(frame)
-    used = np.unique(outcomes.records["machine"][outcomes.done])
-    machines = [outcomes.machines[number] for number in used] or [header.machine]
-    frame.attrs["machine"], frame.attrs["machines"] = machines[-1], machines
-    frame.attrs["algorithms"] = {entrant.label: entrant.definition for entrant in entrants}
-    frame.attrs["model"] = header.settings[0].model
-    frame.attrs["settings"] = {each.label: _without_cells(each) for each in header.settings}
-    return frame
-
-
-def _without_cells(setting: SettingRecord) -> dict[str, Any]:
-    """pandas copies `attrs` at every step, so of the cells only their distinct reasons are kept."""
-    described = asdict(setting)
-    del described["cells"], described["by_cell"]
-    records = setting.by_cell or []
-    return described | {
-        "cells_are_checked": setting.by_cell is not None,
-        "why_cells_have_no_bound": sorted({each.why_no_bound for each in records} - {""}),
-        "why_cells_have_no_genie": sorted({each.why_no_genie for each in records} - {""}),
-    }
-
-
-def _texts(choices: Any, picks: Array) -> Any:
-    return pd.Series(choices, dtype=None if len(choices) else object).array.take(picks)
-
-
-def _outcome_columns(outcomes: Outcomes, records: Array) -> dict[str, Any]:
-    messages, logs = zip(*outcomes.texts, strict=True)
-    columns = {
-        "status": _texts(STATUSES, records["status"] - 1),
-        "message": _texts(messages, records["text"]),
-        "log": _texts(logs, records["text"]),
-        "machine": _texts(list(map(hardware, outcomes.machines)), records["machine"]),
-        "mse": records["mse"].copy(),
-        "guess_mse": records["guess_mse"].copy(),
-        "elapsed": records["seconds"].copy(),
-        "seconds": np.where(records["untimed"], np.nan, records["seconds"]),
-    }
-    for name in ("iterations", "products"):
-        columns[name] = pd.arrays.IntegerArray(records[name].copy(), records[name] == NO_COUNT)
-    return columns
-
-
-def _cell_columns(setting: SettingRecord) -> dict[str, Array]:
-    n, m, noise_var = zip(*setting.cells, strict=True)
-    columns = {"n": np.array(n), "m": np.array(m), "noise_var": np.array(noise_var, float)}
-    columns["rate"] = columns["m"] / columns["n"]
-    with np.errstate(divide="ignore"):
-        columns["gamma_db"] = np.round(-10 * np.log10(columns["noise_var"]), 9) + 0.0
-    names = setting.names | {"setting": setting.label, "instances": setting.instances}
-    columns |= {kind: np.full(len(n), name, object) for kind, name in names.items()}
-    by_cell = _by_cell(setting)
-    records = [by_cell.get(cell) or CellRecord(cell) for cell in setting.cells]
-    columns["genie_is_sound"] = np.array([not each.why_no_genie for each in records])
-    columns["snr_db"] = np.array([each.snr_db for each in records], float)
-    if setting.why_no_bound:
-        unknown = np.full(len(n), np.nan)
-        return columns | {"mmse": unknown, "bp_mse": unknown, "region": np.full(len(n), NO_REGION)}
-    system = system_of(setting.model)
-    theory = replica(
-        system.prior, columns["rate"], columns["noise_var"], system.matrix, system.channel
-    )
-    has_bound = np.array([not each.why_no_bound for each in records])
-    return columns | {
-        "mmse": np.where(has_bound, theory.mmse, np.nan),
-        "bp_mse": np.where(has_bound, theory.bp_mse, np.nan),
-        "region": np.where(has_bound, theory.region, NO_REGION),
-    }
-
-
-def system_of(model: dict[str, Any]) -> System:
-    """What theory needs to know of a stored model."""
-    prior = catalog.build("prior", model["prior"])
-    return System.of(prior, model["matrix"], model.get("channel", "gaussian"))

@@ -1,11 +1,12 @@
 """Which of a folder's rows are still those of the present code, and why the others are not."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from csbench.runner.identity.inputs import Surroundings, portable
 from csbench.runner.identity.solver import Solver
+from csbench.runner.plan import Plan
 from csbench.runner.rows import FORMAT, Entrant, Input
 from csbench.runner.store import Start
 
@@ -19,10 +20,11 @@ class Verdict:
 
 
 class Judge:
-    """`instances` are the keys of the experiment's settings, and `folder` is its own folder."""
+    """`folder` is the experiment's own."""
 
-    def __init__(self, starts: Sequence[Start], instances: Collection[str], folder: Path) -> None:
-        self._instances, self._surroundings = set(instances), Surroundings(folder)
+    def __init__(self, starts: Sequence[Start], plan: Plan, folder: Path) -> None:
+        self._plan, self._surroundings = plan, Surroundings(folder)
+        self._instances = {setting.record.instances for setting in plan.settings}
         self._newest_first = [
             (start, {entrant.key: entrant for entrant in start.header.algorithms})
             for start in reversed(starts)
@@ -42,6 +44,7 @@ class Judge:
             home=home,
             reuses=reuses,
             afresh=afresh,
+            assume=solver.assume,
         )
         if not reuses and why_again is None:
             why_again = self._how_it_differs(solver)
@@ -53,10 +56,12 @@ class Judge:
             if (entrant := entrants.get(solver.key)) is None:
                 continue
             if self._shares_instances(start):
-                if solver.is_trusted:
+                if cause := self._why_outdated(start):
+                    causes.append(cause)
+                elif solver.is_trusted and not self._plan.shipment.has_users_code:
                     valid.append(start.name)
                 elif (inputs := self._inputs_in(start).get(solver.key)) is not None:
-                    search_path = solver.code.search_path
+                    search_path = (*solver.code.search_path, *self._plan.shipment.code.search_path)
                     cause = self._surroundings.what_changed(inputs, search_path, entrant.home, home)
                     if cause is None:
                         valid.append(start.name)
@@ -65,6 +70,19 @@ class Judge:
             if entrant.afresh:
                 break
         return valid, causes[0] if causes and not valid else None
+
+    def _why_outdated(self, start: Start) -> str | None:
+        """For all of its solvers. Estimates are not stored, so a new metric needs them again."""
+        keys = {metric.name: metric.key for metric in start.header.metrics}
+        for metric in self._plan.metrics:
+            if keys.get(metric.name) != metric.key:
+                return (
+                    f"the metric {metric.name} {'has changed' if metric.name in keys else 'is new'}"
+                )
+        for name, digest in self._plan.built_in_parts.items():
+            if start.header.built_in_parts.get(name, digest) != digest:
+                return f"{name} has changed"
+        return None
 
     def _shares_instances(self, start: Start) -> bool:
         return any(setting.instances in self._instances for setting in start.header.settings)

@@ -9,6 +9,16 @@ FORMAT = 3
 FAILURES = ("error", "timeout", "crash", "invalid")
 STATUSES = ("ok", "not-converged", "skipped", *FAILURES)
 
+COLUMNS = [
+    *("algorithm", "n", "m", "rate", "noise_var", "gamma_db", "trial", "status", "mse", "seconds"),
+    *("iterations", "mmse", "bp_mse", "region", "guess_mse", "told", "is_genie", "instances"),
+    *("message", "log", "products", "setting", "matrix", "channel", "signal", "elapsed", "machine"),
+    *("snr_db", "genie_is_sound", "transition", "transition_width", "nmse", "success", "prior"),
+    *("assume", "y_power"),
+]
+"""Those that all results have. Swept parameters and metrics add their own."""
+SUCCESS_DB = -40.0
+
 NOT_BUILT_IN = ", not the built-in one"  # ends a definition
 
 Machine = dict[str, Any]
@@ -71,6 +81,16 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     machine: int = 0
     """0 is the header's. The others are numbered as a file's rows bring them in `new_machine`."""
     new_machine: Machine | None = None
+    power: float | None = None
+    """The signal's mean square, if it is not `guess_mse`."""
+    y_power: float | None = None
+    """That of the measurements, where users' code drew them, to show if it drew others."""
+    metrics: dict[str, float | str] | None = None
+    """JSON has no infinity or NaN, so those are text."""
+    guessed: dict[str, float | str] | None = None
+    """The metrics of guessing."""
+    needed: dict[str, float] | None = None
+    """The least limits of its matrix under which it would have ended as it did."""
 
 
 class Entrant(msgspec.Struct):
@@ -87,6 +107,7 @@ class Entrant(msgspec.Struct):
     """The earlier files whose rows count too. Before format 3, every file's did."""
     afresh: bool = False
     """Whether the user asked for it to run again, so that no earlier row ever counts."""
+    assume: str = ""
 
     @property
     def built_in_name(self) -> str:
@@ -96,7 +117,7 @@ class Entrant(msgspec.Struct):
 
 
 class CellRecord(msgspec.Struct, omit_defaults=True):
-    """What holds for one cell, and need not for the rest of its setting."""
+    """What theory predicts for one cell, and its caveats."""
 
     cell: tuple[int, int, float | None]
     why_no_bound: str = ""
@@ -104,10 +125,15 @@ class CellRecord(msgspec.Struct, omit_defaults=True):
     """Why gaps cannot be measured from the genie."""
     snr_db: float | None = None
     """If the experiment stated its noise so, and there is any."""
+    mmse: float | None = None
+    bp_mse: float | None = None
+    region: int = -1
+    transitions: tuple[float | None, ...] = (None,) * 4
+    """The rate and width of an unknown algorithm's, and then of BP's."""
 
 
 class SettingRecord(msgspec.Struct):
-    """One matrix, channel and source of signals, with its cells."""
+    """One prior or source of signals, matrix and channel, with its cells."""
 
     instances: str
     model: dict[str, Any]
@@ -117,13 +143,22 @@ class SettingRecord(msgspec.Struct):
     names: dict[str, str] = {}
     prior_is_fitted: bool = False
     choices: list[str] = []
-    by_cell: list[CellRecord] | None = None
-    """Only the cells with something to record. None before format 3."""
-    sparsity: float | None = None
-    """Of given signals: the largest share of entries that are not zero."""
+    by_cell: list[CellRecord] = []
     oracles_are_told: str = "the support"
-    prior_is_fitted_to: str = ""
-    """Before format 3 it was fitted to the scored signal, and this is empty."""
+    notes: list[str] | None = None
+    """None in an older format, until `older_formats` has filled in all that it lacks."""
+    standing: str = "absent"
+    fixes_n: bool = False
+    users_code: dict[str, str] = {}
+
+
+class MetricRecord(msgspec.Struct, frozen=True):
+    """A column that a metric adds."""
+
+    name: str
+    key: str
+    higher_is_better: bool = False
+    worst: float | None = None
 
 
 class Header(msgspec.Struct):
@@ -140,6 +175,10 @@ class Header(msgspec.Struct):
     machine: Machine
     origin: str = ""
     """The experiment's file, from the folder of results."""
+    metrics: list[MetricRecord] = []
+    success_db: float = SUCCESS_DB
+    built_in_parts: dict[str, str] = {}
+    """A digest of the code of each."""
 
     @property
     def solves(self) -> int:

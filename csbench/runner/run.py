@@ -13,13 +13,13 @@ from csbench.runner import folders, provenance
 from csbench.runner.experiment import Experiment
 from csbench.runner.identity.solver import Solver
 from csbench.runner.outcomes import Outcomes
+from csbench.runner.plan import Plan
 from csbench.runner.progress import Progress, opening_words
 from csbench.runner.reuse import Judge, Verdict
 from csbench.runner.rows import FORMAT, Header
-from csbench.runner.store import Start, Store, collect
+from csbench.runner.store import Store, collect
 from csbench.runner.tasks import Job, Schedule
 from csbench.runner.workers import cluster, local
-from csbench.runner.workers.inspection import solvers_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,19 +46,19 @@ def run(
     experiment = Experiment.load(experiment, trials=trials, n=n)
     if scheduler is not None and workers is not None:
         raise InputError("A cluster has its own workers, so give workers or scheduler, not both.")
+    plan, solvers = experiment.prepared()
     with ExitStack() as stack:
         client = None
         if scheduler is None:
-            workers = local.worker_count(experiment, workers)
+            workers = local.worker_count(plan, experiment.memory_gb, workers)
         else:
             client = stack.enter_context(cluster.connect(scheduler))
             cluster.require_csbench(client)
             workers = cluster.thread_count(client)
-        solvers = solvers_of(experiment)
         store = Store(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         starts = store.starts()
-        verdicts = _verdicts(experiment, solvers, starts, rerun)
-        header = _header(experiment, source, store.folder, verdicts, workers)
+        verdicts = _verdicts(Judge(starts, plan, experiment.folder), solvers, rerun)
+        header = _header(experiment, plan, source, store.folder, verdicts, workers)
         folders.require_nothing_hidden(header, starts, store.folder)
 
         outcomes = Outcomes(header)
@@ -69,15 +69,14 @@ def run(
         total, done = outcomes.records.size, int(outcomes.done.sum())
         labels = {solver.key: solver.label for solver in solvers}
         shown = stack.enter_context(closing(Progress(total, done, labels, progress)))
-        for sentence in opening_words(experiment, verdicts, outcomes, workers):
+        for sentence in opening_words(plan, verdicts, outcomes, workers):
             shown.say(sentence)
 
         if done < total:
-            models = {setting.model.key: setting.model for setting in experiment.settings}
             by_key = {solver.key: solver for solver in solvers}
-            job = Job(models, by_key, experiment.timeout, experiment.folder)
-            stack.callback(job.remove_scratch)
-            schedule = Schedule(experiment.settings, job, outcomes, workers)
+            job = Job(plan.shipment, by_key, experiment.timeout, experiment.folder)
+            stack.callback(job.close)
+            schedule = Schedule(plan.settings, job, outcomes, workers)
             memory_gb = experiment.memory_gb
             if client is None:
                 arriving = local.run_locally(job, schedule, min(workers, total - done), memory_gb)
@@ -89,38 +88,47 @@ def run(
                 outcomes.add(new, appender.machines)
                 shown.advance(new)
 
-    from csbench.runner.results import table  # pandas is slow to import, and not needed until now
+    # pandas is slow to import, and not needed until now.
+    from csbench.runner.results_table import table
 
     return table(header, outcomes)
 
 
-def _verdicts(
-    experiment: Experiment, solvers: list[Solver], starts: list[Start], rerun: str | Sequence[str]
-) -> list[Verdict]:
+def _verdicts(judge: Judge, solvers: list[Solver], rerun: str | Sequence[str]) -> list[Verdict]:
     forced = set()
     for label in [rerun] if isinstance(rerun, str) else rerun:
         # A name without parameters stands for its whole sweep.
-        keys = {s.key for s in solvers if label == s.label or s.label.startswith(f"{label}(")}
+        keys = {
+            s.key
+            for s in solvers
+            if label == s.label or s.label.startswith((f"{label}(", f"{label} assuming "))
+        }
         if not keys:
             raise unknown("algorithm to rerun:", label, [solver.label for solver in solvers])
         forced |= keys
-    instances = [setting.model.key for setting in experiment.settings]
-    judge = Judge(starts, instances, experiment.folder)
     return [judge.verdict(solver, afresh=solver.key in forced) for solver in solvers]
 
 
 def _header(
-    experiment: Experiment, source: str, folder: Path, verdicts: list[Verdict], workers: int
+    experiment: Experiment,
+    plan: Plan,
+    source: str,
+    folder: Path,
+    verdicts: list[Verdict],
+    workers: int,
 ) -> Header:
     return Header(
         format=FORMAT,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         source=source,
         description=experiment.description,
-        settings=[setting.record() for setting in experiment.settings],
-        trials=experiment.trial_count,
+        settings=[setting.record for setting in plan.settings],
+        trials=plan.trials,
         timeout=experiment.timeout,
         algorithms=[verdict.entrant for verdict in verdicts],
         machine=provenance.machine() | {"workers": workers, "threads_per_worker": 1},
         origin=folders.origin(source, folder) if source else "",
+        metrics=plan.metrics,
+        success_db=experiment.success_db,
+        built_in_parts=plan.built_in_parts,
     )

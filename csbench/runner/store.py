@@ -130,8 +130,8 @@ def collect(header: Header, starts: Sequence[Start], outcomes: Outcomes) -> None
         earlier = {setting.instances: setting.model["matrix"] for setting in start.header.settings}
         if matrices.keys().isdisjoint(earlier) or not (solvers := counted_solvers(header, start)):
             continue
-        # Only a lazy matrix's budgets can differ between settings of the same instances.
-        rebudgeted = {key for key in earlier if earlier[key] != matrices.get(key)}
+        # Only a matrix's limits can differ between settings of the same instances.
+        relimited = {key for key in earlier if earlier[key] != matrices.get(key)}
         for rows, machines in start.rows():
             counted: list[Row] = []
             superseding: list[Row] = []
@@ -141,8 +141,8 @@ def collect(header: Header, starts: Sequence[Start], outcomes: Outcomes) -> None
                 if not is_wanted or (key, row.n, row.m, row.noise_var) not in cells:
                     continue
                 counts = _ends_alike_in(header.timeout, row)
-                if counts and key in rebudgeted:
-                    counts = _ends_alike_on(matrices[key], earlier[key], row)
+                if counts and key in relimited:
+                    counts = _ends_alike_on(matrices[key], row)
                 (counted if counts else superseding).append(row)
             outcomes.forget_retried_failures(superseding)
             outcomes.add(counted, machines)
@@ -155,16 +155,11 @@ def _ends_alike_in(timeout: float, row: Row) -> bool:
     return row.seconds >= timeout if row.status == "timeout" else row.seconds <= timeout
 
 
-def _ends_alike_on(budgets: dict[str, Any], earlier: dict[str, Any], row: Row) -> bool:
-    """The same for a lazy matrix's budgets. A timeout without a time used one up."""
-    if row.status == "timeout" and row.seconds is None:
-        return False
-    products = row.products or 0
-    most_gb = min(earlier["memory_gb"], 8e-9 * (products + 1) * (row.m + row.n))
-    may_have_run_out = products >= earlier["max_products"] or most_gb == earlier["memory_gb"]
-    if may_have_run_out and row.status == "not-converged":  # it returned its last iterate
-        return False
-    return products <= budgets["max_products"] and most_gb <= budgets["memory_gb"]
+def _ends_alike_on(limits: dict[str, Any], row: Row) -> bool:
+    """The same for a matrix's limits. Before format 3, a timeout without a time had met one."""
+    if row.needed is None:
+        return row.status != "timeout" or row.seconds is not None
+    return all(needed <= limits[name] for name, needed in row.needed.items())
 
 
 def _chunks(path: Path, kind: type) -> Iterator[tuple[list[Any], bool]]:

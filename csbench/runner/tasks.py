@@ -9,14 +9,14 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from csbench.model.cell import Cell
-from csbench.model.instances import Model
 from csbench.runner.identity.solver import Solver
 from csbench.runner.outcomes import Outcomes
-from csbench.runner.settings import Setting
+from csbench.runner.plan import PlannedSetting, Shipment, Traits
 
 _TIMED_PER_TRIAL = 4
 _TURN_SECONDS = 30  # that a worker stays with one plug-in, since a change starts a new process
@@ -27,7 +27,7 @@ _GOLDEN_SHARE = 0.618
 class Job:
     """What all of a run's tasks share."""
 
-    models: Mapping[str, Model]
+    shipment: Shipment
     solvers: Mapping[str, Solver]
     timeout: float
     folder: Path
@@ -39,8 +39,24 @@ class Job:
         """A folder that the run's workers on one machine share."""
         return Path(tempfile.gettempdir(), self.name)
 
-    def remove_scratch(self) -> None:
+    def close(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+class Workspace(NamedTuple):
+    """What a worker knows of its run."""
+
+    run: str
+    started: float
+    scratch: Path
+    lane: str
+
+
+class TrialSpec(NamedTuple):
+    setting: Traits
+    tallest: Cell
+    number: int
+    is_warm_up: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,7 +66,7 @@ class Task:
     It has either csbench's own solvers or one plug-in, which never shares a process.
     """
 
-    instances: str
+    setting: Traits
     trial: int
     pending: Mapping[str, Sequence[Cell]]
     timed: Sequence[Cell]
@@ -70,14 +86,10 @@ class Schedule:
     """Every solve that is not done, as tasks that are made when they are asked for."""
 
     def __init__(
-        self, settings: Sequence[Setting], job: Job, outcomes: Outcomes, workers: int
+        self, settings: Sequence[PlannedSetting], job: Job, outcomes: Outcomes, workers: int
     ) -> None:
         self._done, self._outcomes, self._workers = outcomes.done, outcomes, workers
-        self._grids = [
-            (setting.model, grid)
-            for setting in settings
-            for grid in setting.model.by_matrix(setting.cells)
-        ]
+        self._grids = [(setting.traits, grid) for setting in settings for grid in setting.grids]
         trusted = [key for key, solver in job.solvers.items() if solver.is_trusted]
         plans = [self._plugin_tasks(key) for key in job.solvers if key not in trusted]
         plans.append(_with_last_split(self._by_trial(trusted, self._grids), workers))
@@ -101,33 +113,35 @@ class Schedule:
                 self._queues.remove(queue)
             return task
 
-    def _by_trial(self, keys: list[str], grids: list[tuple[Model, list[Cell]]]) -> Iterator[Task]:
+    def _by_trial(self, keys: list[str], grids: list[tuple[Traits, list[Cell]]]) -> Iterator[Task]:
         for trial in self._unfinished_trials(keys):
-            for model, grid in grids:
+            for setting, grid in grids:
                 pending = {
-                    key: left for key in keys if (left := self._left(key, model, grid, trial))
+                    key: left for key in keys if (left := self._left(key, setting, grid, trial))
                 }
                 if pending:
-                    yield Task(model.key, trial, pending, _timed_cells(grid, trial))
+                    yield Task(setting, trial, pending, _timed_cells(grid, trial))
 
     def _plugin_tasks(self, key: str) -> Iterator[Task]:
         """A process may see a given signal only once, so those go cell by cell, to need fewer."""
-        yield from self._by_trial([key], [each for each in self._grids if not each[0].signals])
+        yield from self._by_trial(
+            [key], [each for each in self._grids if not each[0].signal_recurs]
+        )
         trials = self._unfinished_trials([key])
-        for model, grid in (each for each in self._grids if each[0].signals):
+        for setting, grid in (each for each in self._grids if each[0].signal_recurs):
             for cell in grid:
                 for trial in trials:
-                    if self._left(key, model, [cell], trial):
+                    if self._left(key, setting, [cell], trial):
                         is_timed = cell == _timed_cells(grid, trial)[0]
-                        yield Task(model.key, trial, {key: [cell]}, [cell] if is_timed else [])
+                        yield Task(setting, trial, {key: [cell]}, [cell] if is_timed else [])
 
     def _unfinished_trials(self, keys: list[str]) -> Sequence[int]:
         solvers = [self._outcomes.solver_index[key] for key in keys]
         unfinished = np.flatnonzero(~self._done[solvers].all(axis=(0, 1)))
         return range(unfinished[0], unfinished[-1] + 1) if unfinished.size else ()
 
-    def _left(self, key: str, model: Model, cells: list[Cell], trial: int) -> list[Cell]:
-        first = self._outcomes.cell_index[model.key, *cells[0]]
+    def _left(self, key: str, setting: Traits, cells: list[Cell], trial: int) -> list[Cell]:
+        first = self._outcomes.cell_index[setting.key, *cells[0]]
         done = self._done[self._outcomes.solver_index[key], first : first + len(cells), trial]
         return [cell for cell, is_done in zip(cells, done.tolist(), strict=True) if not is_done]
 

@@ -6,7 +6,7 @@ from typing import Any
 from csbench.errors import non_negative, positive, whole_number
 from csbench.model import catalog
 from csbench.model.cell import Cell
-from csbench.model.priors import Prior
+from csbench.model.priors.base import Prior
 from csbench.theory.system import System
 
 

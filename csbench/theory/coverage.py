@@ -7,7 +7,7 @@ import numpy as np
 
 from csbench.kernels.arrays import Array
 from csbench.model.cell import Cell
-from csbench.model.priors import Prior
+from csbench.model.priors.base import Prior
 from csbench.theory.replica import bp_mse_at_length, replica
 from csbench.theory.system import System
 
@@ -80,13 +80,13 @@ def uneven_rows_do_better(system: System, rate: float, noise_var: float) -> bool
 
 
 def _is_within(decibels: float, higher: Array, lower: Array | float, prior: Prior) -> Array:
-    return higher <= lower * 10 ** (decibels / 10) + _EXACT * prior.marginal.variance
+    return higher <= lower * 10 ** (decibels / 10) + _EXACT * prior.variance
 
 
 @lru_cache(maxsize=256)
 def _convex_envelope(prior: Prior, noise_var: float) -> tuple[Array, Array]:
     """The rates and MMSEs at its corners."""
-    corners = [(0.0, prior.marginal.variance)]
+    corners = [(0.0, prior.variance)]
     for point in zip(_RATES, replica(prior, _RATES, noise_var).mmse, strict=True):
         while len(corners) > 1 and _slope(*corners[-2:]) >= _slope(corners[-1], point):
             corners.pop()

@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.mixture import Mixture
+from csbench.model.priors.mixture import Mixture
 from csbench.theory.roots import find_root
 
 _STEP = 0.04

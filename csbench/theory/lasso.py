@@ -14,8 +14,8 @@ import numpy as np
 from csbench.errors import NotApplicable, whole_number
 from csbench.kernels.arrays import Array
 from csbench.kernels.soft_threshold import soft_threshold_risk
-from csbench.model.block_priors import BlockBernoulliGaussian
-from csbench.model.priors import Prior, checked_prior
+from csbench.model.priors.base import Prior, checked_prior
+from csbench.model.priors.blocks import BlockBernoulliGaussian
 from csbench.theory.points import flatten, shaped
 from csbench.theory.roots import find_root
 
@@ -170,7 +170,7 @@ def practical_penalty(prior: Prior, rate: float, noise_var: float, block_length:
     if block_length == 1 or best.mse == 0:
         return best.penalty
     threshold = SoftThreshold(prior, block_length)
-    larger = np.sqrt(prior.marginal.power * block_length) * _LARGER_PENALTIES
+    larger = np.sqrt(prior.power * block_length) * _LARGER_PENALTIES
     mse = threshold.solve_phases(np.array([rate]), np.array([noise_var]), larger)[0]
     as_good = 10 * np.log10(mse @ threshold.probabilities / best.mse) < _AS_GOOD_DB
     return float(larger[as_good & (larger > 2 * best.penalty)].max(initial=best.penalty))

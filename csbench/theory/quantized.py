@@ -16,8 +16,8 @@ from scipy.interpolate import make_interp_spline
 
 from csbench.kernels.arrays import Array
 from csbench.kernels.bins import in_bins
-from csbench.model.channels import Channel
-from csbench.model.mixture import Mixture
+from csbench.model.channels.base import Channel
+from csbench.model.priors.mixture import Mixture
 from csbench.theory.scanned import ScannedCurve
 
 _REACH = 8.5  # deviations

@@ -8,8 +8,7 @@ import numpy as np
 
 from csbench.errors import InputError
 from csbench.kernels.arrays import Array
-from csbench.model.coupled import CoupledMatrix
-from csbench.model.priors import Prior, checked_prior
+from csbench.model.priors.base import Prior, checked_prior
 from csbench.theory.curve import Curve, curve_of
 from csbench.theory.points import flatten, shaped
 from csbench.theory.system import System
@@ -93,7 +92,7 @@ class Replica:
     @cached_property
     def noise_sensitivity(self) -> Any:
         """The MMSE over the noise variance, and its limit where there is no noise."""
-        limit = np.full_like(self._rate, 0 if self._system.is_tanakas else np.nan)
+        limit = np.full_like(self._rate, 0 if self._system.is_iid_with_gaussian_noise else np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
             for weight, mixture in self._system.prior.phases:
                 share = mixture.continuous_weight
@@ -106,7 +105,7 @@ class Replica:
         """Whether the MMSE is within 10% of its low-noise form, here and at all lower noise."""
         curve, rate = regions_curve(self._system.prior), self._rate
         inside = np.zeros(rate.size, bool)
-        if curve is not None and self._system.is_tanakas:
+        if curve is not None and self._system.is_iid_with_gaussian_noise:
             share = curve.mixture.continuous_weight
             # At a root, the MMSE over `share noise_var / (rate - share)` is a rising function of h.
             beyond = np.minimum(np.searchsorted(curve.u, np.log(self._snr)), curve.u.size - 1)
@@ -136,11 +135,11 @@ def replica(
         solution = _solve(system.curve(mixture), rate, noise_var)
         mmse += weight * solution.mmse
         bp_mse += weight * solution.bp_mse
-    if isinstance(system.matrix, CoupledMatrix):  # in the limit of many long blocks
+    if system.matrix.borrows_bound:  # in the limit of many long blocks
         bp_mse = mmse
 
     curve = regions_curve(prior)
-    if curve is None or not system.is_tanakas:
+    if curve is None or not system.is_iid_with_gaussian_noise:
         region = np.full(rate.size, NO_REGION)
     else:
         cusp = np.exp(curve.cusp_u[curve.cusp_noise_var.argmax()]) if curve.cusp_u.size else 0.0

@@ -7,7 +7,7 @@ level. A fold narrower than the table's step, right beside a cusp, goes unseen.
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.mixture import Mixture
+from csbench.model.priors.mixture import Mixture
 from csbench.theory.curve import Curve, Turns, curve_of
 from csbench.theory.roots import find_root
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.priors import Prior
+from csbench.model.priors.base import Prior
 from csbench.theory.lasso import lasso_prediction
 from csbench.theory.points import flatten, shaped
 from csbench.theory.replica import replica
@@ -63,7 +63,7 @@ def least_rate(
 
     # Least squares reaches `noise_var / (rate - 1)`, and none of the three does worse.
     enough = 2 * (1 + noise_var / np.maximum(target, 1e-100))
-    if not system.is_tanakas:
+    if not system.is_iid_with_gaussian_noise:
         enough *= _MOST_LOSS * (1 + marginal.power / np.where(target > 0, target, np.inf))
     bounds = partial(replica, prior, matrix=system.matrix, channel=system.channel)
     return LeastRate(

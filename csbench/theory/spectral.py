@@ -9,8 +9,8 @@ With `h = s mse`, `t = noise_var (1 - h) / mse`, and means over the non-zero eig
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.matrices import Ensemble
-from csbench.model.mixture import Mixture
+from csbench.model.matrices.base import Matrix
+from csbench.model.priors.mixture import Mixture
 from csbench.theory.roots import find_root
 from csbench.theory.scanned import ScannedCurve
 
@@ -18,7 +18,7 @@ _MOST_LOG_RATE = 600.0
 
 
 class SpectralCurve(ScannedCurve):
-    def __init__(self, mixture: Mixture, matrix: Ensemble) -> None:
+    def __init__(self, mixture: Mixture, matrix: Matrix) -> None:
         super().__init__(mixture)
         self.matrix = matrix
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.priors import Prior
+from csbench.model.priors.base import Prior
 from csbench.theory.lasso import SoftThreshold
 from csbench.theory.roots import find_root
 
@@ -64,7 +64,7 @@ class _FixedPoints:
         # Quantiles stand for all the columns. The more unequal those are, the more it takes.
         count = min(int(1 + 8 * np.log(units).std()), _MOST_CLASSES)
         self.units = np.quantile(units, (np.arange(count) + 0.5) / count)
-        self.power = prior.marginal.power * np.mean(self.units**2)
+        self.power = prior.power * np.mean(self.units**2)
         self.least_tau = _NOISELESS * np.sqrt(self.power)
 
     def _denoise(self, tau: Array, alpha: Array) -> tuple[Array, Array, Array]:

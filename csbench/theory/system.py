@@ -8,18 +8,29 @@ import numpy as np
 
 from csbench.errors import NotApplicable
 from csbench.model import catalog
-from csbench.model.channels import Channel
-from csbench.model.matrices import Ensemble
-from csbench.model.mixture import Mixture
-from csbench.model.priors import Prior, checked_prior
-from csbench.model.standing import why_no_bound
+from csbench.model.channels.base import Channel
+from csbench.model.matrices.base import Matrix
+from csbench.model.priors.base import Prior, checked_prior
+from csbench.model.priors.mixture import Mixture
 from csbench.theory.curve import Curve, curve_of
+
+
+def why_no_bound(prior: Prior, matrix: Matrix, channel: Channel) -> str | None:
+    if reason := prior.why_no_bound or matrix.why_no_bound:
+        return reason
+    if channel.edges is not None and not matrix.is_iid:
+        return f"No theory here covers the {channel.name} channel with the {matrix.name} matrix"
+    if channel.edges is not None and prior.has_long_blocks:
+        return f"No theory here covers the {channel.name} channel with the {prior.name} prior"
+    if matrix.borrows_bound and prior.has_long_blocks:
+        return f"No theory here covers the {matrix.name} matrix with the {prior.name} prior"
+    return None
 
 
 @dataclass(frozen=True)
 class System:
     prior: Prior
-    matrix: Ensemble
+    matrix: Matrix
     channel: Channel
 
     @classmethod
@@ -32,13 +43,23 @@ class System:
         return system
 
     @property
-    def is_tanakas(self) -> bool:
+    def standing(self) -> str:
+        """Of its bound. The proofs are for signals of independent entries."""
+        has_blocks = self.prior.least_length > 1
+        return (
+            "conjectured"
+            if has_blocks and self.matrix.standing == "proven"
+            else self.matrix.standing
+        )
+
+    @property
+    def is_iid_with_gaussian_noise(self) -> bool:
         """Whether its bound is that of a Gaussian matrix and Gaussian noise."""
         return self.channel.edges is None and self.matrix.eigenvalues(np.ones(1)) is None
 
     @property
     def predicts_lasso(self) -> bool:
-        return self.is_tanakas and self.matrix.is_iid
+        return self.is_iid_with_gaussian_noise and self.matrix.is_iid
 
     @property
     def robust_rate(self) -> float:
@@ -52,7 +73,7 @@ class System:
 
 @lru_cache(maxsize=256)
 def _curve(system: System, mixture: Mixture) -> Curve:
-    if system.is_tanakas:
+    if system.is_iid_with_gaussian_noise:
         return curve_of(mixture)
     if system.channel.edges is None:
         from csbench.theory.spectral import SpectralCurve
@@ -60,4 +81,4 @@ def _curve(system: System, mixture: Mixture) -> Curve:
         return SpectralCurve(mixture, system.matrix)
     from csbench.theory.quantized import QuantizedCurve  # its splines are slow to import
 
-    return QuantizedCurve(mixture, system.channel, system.prior.marginal.power)
+    return QuantizedCurve(mixture, system.channel, system.prior.power)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.coupled import CoupledMatrix
-from csbench.model.priors import Prior, checked_prior
+from csbench.model.priors.base import Prior, checked_prior
 from csbench.theory.curve import Curve, Turns
 from csbench.theory.points import flatten, shaped
 from csbench.theory.replica import regions_curve
@@ -52,7 +51,7 @@ def thresholds(
         folded = ~np.isnan(bp)
         turns = Turns(turns.u[folded], turns.rate[folded])
         low_noise[folded] = _low_noise_rate(system.curve(), noise_var[folded], turns)
-    if isinstance(system.matrix, CoupledMatrix):  # in the limit of many long blocks
+    if system.matrix.borrows_bound:  # in the limit of many long blocks
         bp = low_noise
     robust = np.full(noise_var.size, system.robust_rate)
     return Thresholds(*(shaped(rates, shape) for rates in (robust, consistency, low_noise, bp)))

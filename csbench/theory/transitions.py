@@ -1,16 +1,33 @@
 """Where an algorithm can be expected to stop recovering, and how sharply at a finite size."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from csbench.errors import NotApplicable
 from csbench.kernels.arrays import Array
-from csbench.model.priors import Prior
+from csbench.model.cell import Cell
+from csbench.model.priors.base import Prior
 from csbench.theory.lasso import donoho_tanner
 from csbench.theory.system import System
 
 # Measured on the LASSO and on greedy solvers, against the relative scatter in the sparsity.
 _CONVEX_SHARE = 0.8
+
+
+def transitions(prior: Prior, system: System | None, cells: Sequence[Cell]) -> Array:
+    """For each cell: the rate and width of an unknown algorithm's transition, and then of BP's."""
+    n, _, noise_var = np.array(cells, float).T
+    try:
+        rate, width = np.full(n.size, usual_transition(prior)), transition_width(prior, n, False)
+    except NotApplicable:
+        return np.full((n.size, 4), np.nan)
+    if system is None:
+        return np.column_stack([rate, width, rate, width])
+    levels, level_of_cell = np.unique(noise_var, return_inverse=True)
+    bp_rate = bp_transition(system, levels)[level_of_cell]
+    return np.column_stack([rate, width, bp_rate, transition_width(prior, n, True)])
 
 
 def bp_transition(system: System, noise_var: Array) -> Array:

@@ -4,7 +4,6 @@ A worker imports from the snapshot and not from disk. So a file that is edited d
 leak into its results, and a worker on another machine needs no copy of it.
 """
 
-import functools
 import importlib
 import importlib.util
 import pickle
@@ -17,10 +16,14 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from csbench.algorithms import registry
 from csbench.algorithms.registry import Algorithm
-from csbench.errors import InputError, unknown
-from csbench.runner.identity.module_values import ModuleValue
+from csbench.errors import InputError
+from csbench.model.locations import attribute_of
+from csbench.runner.identity.fingerprint import Fingerprint
+from csbench.runner.identity.module_values import ModuleValue, module_values
 from csbench.runner.identity.sources import SourceFile, is_local, local_sources
 
 
@@ -47,7 +50,7 @@ class _SnapshotImporter(SourceLoader):
 
 @dataclass(frozen=True)
 class Code:
-    """How to get an algorithm: an attribute of a module, or else a pickle of it."""
+    """How to get an algorithm or a model's parts: an attribute of a module, or else a pickle of it."""
 
     module: str = ""
     attribute: str = ""
@@ -58,8 +61,6 @@ class Code:
 
     @classmethod
     def of_file(cls, path: Path, attribute: str, search_path: tuple[str, ...]) -> "Code":
-        if not path.is_file():
-            raise InputError(f"There is no plug-in file {path}.")
         # A file such as random.py must not stand in for a module that others rely on.
         taken = path.stem in sys.stdlib_module_names or not path.stem.isidentifier()
         name = f"plugin_{path.stem.replace('.', '_')}" if taken else path.stem
@@ -87,18 +88,21 @@ class Code:
         """A value that may refer to the snapshot's modules. Call this within `imports`."""
         return pickle.loads(pickled)
 
-    def load(self) -> Algorithm:
-        """The algorithm. Call this, and the algorithm itself, within `imports`."""
+    def with_modules_of(self, value: Any) -> tuple["Code", Fingerprint]:
+        """With the user's modules that a value refers to, as they are in this process."""
+        reached = Fingerprint(value)
+        values = module_values(reached, local_sources(reached.modules))
+        sources = {**local_sources(sorted(reached.modules)), **self.sources}
+        return replace(self, sources=sources, values=(*self.values, *values)), reached
+
+    def load(self) -> Any:
+        """The algorithm, or what was pickled. Call this, and what it gives, within `imports`."""
         for value in self.values:
             value.apply()
         if self.pickled:
             return self.unpickle(self.pickled)
         module = importlib.import_module(self.module)
-        try:
-            function: Any = functools.reduce(getattr, self.attribute.split("."), module)
-        except AttributeError:
-            own = (n for n, v in vars(module).items() if getattr(v, "__module__", 0) == self.module)
-            raise unknown(f"function in {self.module}:", self.attribute, own) from None
+        function = attribute_of(module, self.attribute, self.module)
         return registry.of_function(function, self.attribute)
 
 
@@ -123,11 +127,39 @@ def inspect_plugin(code: Code, parameter_sets: list[dict[str, Any]]) -> Plugin:
         algorithm = code.load()
         for parameters in parameter_sets:
             algorithm.check_parameters(parameters)
-        # What it really imported catches what reading its source cannot, such as importlib calls.
-        imported = [
-            name
-            for name in set(sys.modules) - before
-            if isinstance(file := vars(sys.modules[name]).get("__file__"), str) and is_local(file)
-        ]
-        sources = local_sources([code.module, *imported])
+        sources = local_sources([code.module, *imported_since(before)])
         return Plugin.of(replace(code, search_path=tuple(sys.path), sources=sources), algorithm)
+
+
+def imported_since(before: set[str]) -> list[str]:
+    """The user's modules. That catches what reading a source cannot, such as importlib calls."""
+    files = {name: vars(sys.modules[name]).get("__file__") for name in set(sys.modules) - before}
+    return [
+        name
+        for name, file in files.items()
+        if isinstance(file, str) and is_local(file) and name.partition(".")[0] != "csbench"
+    ]
+
+
+@contextmanager
+def leaving_no_modules() -> Iterator[None]:
+    """The user's files that are imported within this are imported afresh the next time."""
+    before, outer_path = set(sys.modules), sys.path[:]
+    try:
+        yield
+    finally:
+        sys.path[:] = outer_path
+        for name in imported_since(before):
+            del sys.modules[name]
+
+
+def search_path() -> tuple[str, ...]:
+    """In full, since a worker has another working folder."""
+    return tuple(str(Path(folder).absolute()) for folder in sys.path)
+
+
+def pickled(value: Any, what: str) -> bytes:
+    try:
+        return cloudpickle.dumps(value)
+    except (pickle.PicklingError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot send {what} to a worker process: {error}.") from None

@@ -4,9 +4,11 @@ A pickle will not do: it holds file names and line numbers, which differ each ti
 runs, and it orders sets at random.
 """
 
+import dataclasses
 import dis
 import functools
 import hashlib
+import inspect
 import sys
 import types
 import warnings
@@ -14,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from csbench.runner.identity.sources import is_local
+from csbench.runner.identity.sources import is_local, local_sources
 
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice)
 CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
@@ -25,15 +27,35 @@ class Fingerprint:
 
     That is `modules`, whose files matter too, the `names` that their code looks up, and the
     `strings`, any of which may name a file.
+
+    With `by_value`, what it uses of the user's own modules counts by its code and contents, and not
+    by its name. So an edit elsewhere in those files changes nothing.
     """
 
-    def __init__(self, *values: Any) -> None:
+    def __init__(self, *values: Any, by_value: bool = False) -> None:
+        self._by_value = by_value
         self.modules: set[str] = set()
         self.names: set[str] = set()
         self.strings: set[str] = set()
         self._hash = hashlib.sha256()
         self._open: list[int] = []
         self.add(values)
+        if by_value:
+            self._add_what_modules_hold()
+
+    def _add_what_modules_hold(self) -> None:
+        """As in `helpers.kernel(...)`. A module that is not imported yet counts whole."""
+        added: set[tuple[str, str]] = set()
+        while pending := [
+            (module, name)
+            for module in sorted(filter(_is_users, self.modules))
+            for name in sorted((self.names | self.strings) & vars(sys.modules[module]).keys())
+            if (module, name) not in added and not name.startswith("__")
+        ]:
+            added.update(pending)
+            self.add([vars(sys.modules[module])[name] for module, name in pending])
+        late = local_sources(sorted(self.modules - sys.modules.keys()))
+        self.add([late[name].contents for name in sorted(late) if name not in sys.modules])
 
     def __str__(self) -> str:
         return self._hash.hexdigest()[:16]
@@ -59,7 +81,7 @@ class Fingerprint:
         if type(value) in (dict, types.MappingProxyType):
             return value.items()
         if isinstance(value, set | frozenset):
-            members = [Fingerprint(member) for member in value]
+            members = [Fingerprint(member, by_value=self._by_value) for member in value]
             for member in members:
                 self.modules |= member.modules
                 self.names |= member.names
@@ -78,7 +100,7 @@ class Fingerprint:
         if isinstance(value, types.CodeType):
             self.names.update(value.co_names)
             return value.co_code, value.co_consts, value.co_names, value.co_varnames
-        if module := importable_from(value):
+        if (module := importable_from(value)) and not (self._by_value and _is_users(module)):
             self.modules.add(module)
             self.names.update(value.__qualname__.split("."))
             return module, value.__qualname__
@@ -86,6 +108,8 @@ class Fingerprint:
             return self._function_parts(value)
         if isinstance(value, type):
             own = {key: item for key, item in vars(value).items() if key not in CLASS_BOOKKEEPING}
+            if self._by_value:
+                own = {key: item for key, item in own.items() if not _is_generated(key, item)}
             return value.__name__, value.__bases__, own
         if isinstance(value, property | functools.cached_property):
             return [value.fget if isinstance(value, property) else value.func]
@@ -123,6 +147,19 @@ class Fingerprint:
         closure = [cell.cell_contents for cell in function.__closure__ or ()]
         defaults = function.__defaults__, function.__kwdefaults__
         return function.__code__, defaults, vars(function), closure, used
+
+
+def _is_users(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return file is not None and module.partition(".")[0] != "csbench" and is_local(file)
+
+
+def _is_generated(key: str, item: Any) -> bool:
+    """Whether a class's attribute only follows from its place, its text or `dataclass`."""
+    if not (key.startswith("__") and key.endswith("__")):
+        return False
+    code = getattr(inspect.unwrap(item), "__code__", None) if callable(item) else None
+    return code is None or code.co_filename in ("<string>", dataclasses.__file__)
 
 
 def importable_from(value: Any) -> str | None:

@@ -2,11 +2,11 @@
 
 import ast
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
-from csbench.runner.identity.solver import Solver
+from csbench.runner.identity.code import Code
 from csbench.runner.identity.sources import syntax_tree
 
 # Libraries read these without Python, often by a name such as f"net_{depth}.onnx".
@@ -17,17 +17,20 @@ _NATIVE_ENDINGS = (
 _MOST_SEARCHED = 10_000  # entries under one folder
 
 
-def mentioned_files(solver: Solver, working_folder: str) -> set[str]:
+def strings_in(code: Code) -> set[str]:
+    trees = (syntax_tree(source.contents) for source in code.sources.values())
+    constants = (
+        node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)
+    )
+    return {node.value for node in constants if isinstance(node.value, str)}
+
+
+def mentioned_files(code: Code, strings: Collection[str], working_folder: str) -> set[str]:
     """Those that a string names, and nearby ones with a native format's ending that a string has.
 
     A path is relative where it is from the working folder.
     """
-    strings, folders = set(solver.strings), {""}
-    for source in solver.code.sources.values():
-        folders.add(str(Path(source.path).parent))
-        for node in ast.walk(syntax_tree(source.contents)):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                strings.add(node.value)
+    folders = {"", *(str(Path(source.path).parent) for source in code.sources.values())}
     paths = {os.path.join(folder, text) for folder in folders for text in strings if text}
     found = {path for path in paths if os.path.isfile(path)}
     whole_names = {os.path.basename(path) for path in found}

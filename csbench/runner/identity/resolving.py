@@ -1,63 +1,31 @@
 """Turning an experiment's list of algorithms into solvers: code, parameters and a label."""
 
 import os
-import pickle
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from csbench.algorithms import registry
 from csbench.algorithms.registry import Algorithm
 from csbench.errors import InputError, unknown
-from csbench.model.catalog import plain_name
-from csbench.runner.axes import sweep
-from csbench.runner.exchange import estimate_files
-from csbench.runner.experiment import MAX_SOLVES, Experiment
-from csbench.runner.identity.code import Code, Plugin
+from csbench.model.locations import Location
+from csbench.runner.entries import RESERVED, Entry, assumed_in_words
+from csbench.runner.estimate_files import estimate_files
+from csbench.runner.identity.code import Code, Plugin, pickled, search_path
 from csbench.runner.identity.fingerprint import Fingerprint
-from csbench.runner.identity.module_values import module_values
 from csbench.runner.identity.solver import Solver
-from csbench.runner.identity.sources import csbench_digest, local_sources
+from csbench.runner.identity.sources import csbench_digest
+from csbench.runner.plan import Plan
 from csbench.runner.rows import NOT_BUILT_IN
+from csbench.runner.settings import MAX_SOLVES
+from csbench.text import plain_name
 
-MAX_ALGORITHMS = 1000
-_RESERVED = ("name", "label", "needs", "estimates")
-# What any plug-in can call without importing it: its problem and the prior.
-_GIVEN_MODULES = ("csbench.model.problem", "csbench.model.block_priors")
+# What any plug-in can call without importing it.
+_GIVEN_MODULE = "csbench.model.problem"
 
 Inspector = Callable[[Code, list[dict[str, Any]]], Plugin]
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """One item of the list, with a set of parameters for each point of its sweep."""
-
-    target: Any
-    label: str | None
-    needs: str | None
-    estimates: Any
-    parameter_sets: list[dict[str, Any]]
-    swept: list[str]
-
-    @classmethod
-    def of(cls, item: Any) -> "_Entry":
-        table = dict(item) if isinstance(item, Mapping) else {"name": item}
-        spelling = {key.lower(): key for key in table}
-        target, label, needs, estimates = (table.pop(spelling.get(key), None) for key in _RESERVED)
-        if (target is None) == (estimates is None):
-            raise InputError(
-                f"An algorithm needs either a name or a folder of estimates: {item!r}."
-            )
-        if needs is not None and (needs := plain_name(needs)) not in registry.SHOWN:
-            raise unknown("value of needs", needs, registry.SHOWN)
-        swept = [key for key, value in table.items() if isinstance(value, list)]
-        sets = sweep(table, target)
-        return cls(target, None if label is None else str(label), needs, estimates, sets, swept)
 
 
 def _call(name: str, parameters: Mapping[str, Any], shown: list[str] | None = None) -> str:
@@ -76,40 +44,25 @@ def _brief(value: Any) -> str:
     return f"{type(value).__name__}-{str(Fingerprint(value))[:4]}" if name[0] == "<" else name
 
 
-def resolve(experiment: Experiment, inspect: Inspector) -> list[Solver]:
+def resolve(entries: list[Entry], plan: Plan, folder: Path, inspect: Inspector) -> list[Solver]:
     """Every solver of an experiment, with the genie added if there is no bound to score against.
 
     `inspect` imports a plug-in in another process.
     """
-    items = experiment.algorithms
-    items = list(items) if isinstance(items, list | tuple) else [items]
-    if not items:
-        raise InputError("The experiment has no algorithms.")
-    entries = [_Entry.of(item) for item in items]
-    _check_size(sum(len(entry.parameter_sets) for entry in entries), experiment)
-    resolver = _Resolver(experiment.folder, inspect)
+    if (solves := sum(entry.count for entry in entries) * plan.problem_count) > MAX_SOLVES:
+        raise InputError(
+            f"Algorithms times cells times trials may be at most {MAX_SOLVES:,}, not {solves:,}."
+        )
+    resolver = _Resolver(folder, inspect, plan.assumptions)
     solvers = [solver for entry in entries for solver in resolver.solvers(entry)]
-    lacks_bound = any(setting.lacks_bound for setting in experiment.settings)
-    if lacks_bound and not any(solver.is_genie for solver in solvers):
-        solvers += resolver.solvers(_Entry.of("genie"))
+    if plan.lacks_bound and not any(solver.is_genie for solver in solvers):
+        solvers += resolver.solvers(Entry.of("genie"))
     labels = set()
     for solver in solvers:
         if solver.label in labels:
             raise InputError(f"Two algorithms are called {solver.label!r}. Give one a `label`.")
         labels.add(solver.label)
     return solvers
-
-
-def _check_size(algorithms: int, experiment: Experiment) -> None:
-    if algorithms > MAX_ALGORITHMS:
-        raise InputError(
-            f"An experiment may have at most {MAX_ALGORITHMS:,} algorithms, counting each point "
-            f"of a sweep, not {algorithms:,}."
-        )
-    if (solves := algorithms * experiment.problem_count) > MAX_SOLVES:
-        raise InputError(
-            f"Algorithms times cells times trials may be at most {MAX_SOLVES:,}, not {solves:,}."
-        )
 
 
 @dataclass(frozen=True)
@@ -127,8 +80,9 @@ class _Found:
 class _Resolver:
     folder: Path
     inspect: Inspector
+    assumptions: Mapping[str, str]
 
-    def solvers(self, entry: _Entry) -> Iterator[Solver]:
+    def solvers(self, entry: Entry) -> Iterator[Solver]:
         if entry.estimates is not None:
             yield self._of_estimates(entry)
             return
@@ -136,11 +90,29 @@ class _Resolver:
         if entry.needs not in (None, found.plugin.needs) and found.is_built_in:
             raise InputError(f"{found.name} is built in, and what it needs cannot be changed.")
         for parameters in entry.parameter_sets:
-            yield _with_parameters(found, entry, parameters)
+            solver = _with_parameters(found, entry, parameters)
+            for assumption in entry.assumptions:
+                yield self._misled(solver, entry, assumption) if assumption else solver
 
-    def _of_estimates(self, entry: _Entry) -> Solver:
-        for name in entry.parameter_sets[0]:
-            raise unknown("key beside estimates:", name, _RESERVED)
+    def _misled(self, solver: Solver, entry: Entry, assumption: dict[str, Any]) -> Solver:
+        if solver.needs == "nothing":
+            raise InputError(f"{solver.label} is told nothing, so it cannot assume anything.")
+        words = assumed_in_words(assumption)
+        shown = (
+            {key: assumption[key] for key in entry.swept_assumptions} if entry.label else assumption
+        )
+        return replace(
+            solver,
+            label=f"{solver.label} assuming {assumed_in_words(shown)}" if shown else solver.label,
+            identity={**solver.identity, "what it assumes": self.assumptions[words]},
+            assume=words,
+            is_genie=False,  # misled, it is no reference
+            definition=f"{solver.definition} assuming {words}",
+        )
+
+    def _of_estimates(self, entry: Entry) -> Solver:
+        for name in [*entry.parameter_sets[0], *(["assume"] if entry.assumptions[0] else [])]:
+            raise unknown("key beside estimates:", name, RESERVED[:-1])
         folder = self.folder / Path(str(entry.estimates)).expanduser()
         files = estimate_files(folder)
         digests = sorted(f"{file.name} {digest}" for file, digest in files.values())
@@ -153,48 +125,43 @@ class _Resolver:
             definition=f"estimates in {entry.estimates}",
         )
 
-    def _find(self, entry: _Entry) -> _Found:
+    def _find(self, entry: Entry) -> _Found:
         target = entry.target
         if callable(target):
             algorithm = registry.of_function(target)
             return _of_object(algorithm.name, algorithm, entry)
         if not isinstance(target, str):
             raise InputError(f"An algorithm is a name, a table or a function, not {target!r}.")
-        search_path = (str(self.folder), str(Path.cwd()), *_search_path())
-        source, colon, attribute = (part.strip() for part in target.rpartition(":"))
-        if colon and source.endswith(".py"):
-            path = (self.folder / Path(source).expanduser()).resolve()
-            code = Code.of_file(path, attribute, search_path)
+        if location := Location.of(target, self.folder):
+            source, attribute = location.source, location.attribute
+            folders = (str(self.folder), str(Path.cwd()), *search_path())
+            if isinstance(source, str):
+                return self._of_module(
+                    attribute, Code(source, attribute, search_path=folders), source, entry
+                )
             # Two copies of one file differ by what lies beside them.
-            return self._of_module(attribute, code, os.path.normpath(source), entry)
-        if colon:
-            code = Code(source, attribute, search_path=search_path)
-            return self._of_module(attribute, code, source, entry)
-        for name in (attribute, plain_name(attribute)):
+            place = os.path.normpath(target.rpartition(":")[0].strip())
+            return self._of_module(
+                attribute, Code.of_file(source, attribute, folders), place, entry
+            )
+        for name in (target.strip(), plain_name(target)):
             if registered := registry.registered(name):
                 return _of_object(name, registered, entry)
             for point in entry_points(group=registry.ENTRY_POINT_GROUP, name=name):
-                code = Code(point.module, point.attr, search_path=_search_path())
+                code = Code(point.module, point.attr, search_path=search_path())
                 return self._of_module(name, code, point.module, entry)
-        if target.endswith(".py"):
-            raise InputError(f'Name the function in the file too, as in "{target}:solve".')
         raise unknown("algorithm", target, registry.names())
 
-    def _of_module(self, name: str, code: Code, place: str, entry: _Entry) -> _Found:
+    def _of_module(self, name: str, code: Code, place: str, entry: Entry) -> _Found:
         plugin = self.inspect(code, entry.parameter_sets)
         identity = {
             "its function": str(Fingerprint(place, code.attribute)),
-            "csbench": csbench_digest(*_GIVEN_MODULES),
+            "csbench": csbench_digest(_GIVEN_MODULE),
         }
         return _Found(name, plugin, identity)
 
 
-def _search_path() -> tuple[str, ...]:
-    """In full, since a worker has another working folder."""
-    return tuple(str(Path(folder).absolute()) for folder in sys.path)
-
-
-def _of_object(name: str, algorithm: Algorithm, entry: _Entry) -> _Found:
+def _of_object(name: str, algorithm: Algorithm, entry: Entry) -> _Found:
     for parameters in entry.parameter_sets:
         algorithm.check_parameters(parameters)
     function = algorithm.function
@@ -205,24 +172,16 @@ def _of_object(name: str, algorithm: Algorithm, entry: _Entry) -> _Found:
             "csbench": csbench_digest(function.__module__),
         }
         return _Found(name, plugin, identity, is_built_in=True)
-    code = Code(pickled=_pickled(algorithm, algorithm.name), search_path=_search_path())
-    code, reached = _with_modules_of(function, code)
-    identity = {"its function": str(reached), "csbench": csbench_digest(*_GIVEN_MODULES)}
+    code = Code(pickled=pickled(algorithm, algorithm.name), search_path=search_path())
+    code, reached = code.with_modules_of(function)
+    identity = {"its function": str(reached), "csbench": csbench_digest(_GIVEN_MODULE)}
     return _Found(name, Plugin.of(code, algorithm), identity, strings=frozenset(reached.strings))
 
 
-def _with_modules_of(value: Any, code: Code) -> tuple[Code, Fingerprint]:
-    """The code with the user's modules that a value refers to, as they are in this process."""
-    reached = Fingerprint(value)
-    values = module_values(reached, local_sources(reached.modules))
-    sources = {**local_sources(sorted(reached.modules)), **code.sources}
-    return replace(code, sources=sources, values=(*code.values, *values)), reached
-
-
-def _with_parameters(found: _Found, entry: _Entry, parameters: dict[str, Any]) -> Solver:
+def _with_parameters(found: _Found, entry: Entry, parameters: dict[str, Any]) -> Solver:
     name, plugin = found.name, found.plugin
     # A parameter may itself be a function from one of the user's modules.
-    code, reached = _with_modules_of(sorted(parameters.items()), plugin.code)
+    code, reached = plugin.code.with_modules_of(sorted(parameters.items()))
     needs = entry.needs or plugin.needs
     identity = found.identity | {
         "a parameter": str(reached),
@@ -241,16 +200,9 @@ def _with_parameters(found: _Found, entry: _Entry, parameters: dict[str, Any]) -
         is_trusted=found.is_built_in,
         batched=plugin.batched,
         code=code,
-        parameters=_pickled(parameters, f"the parameters of {name}"),
+        parameters=pickled(parameters, f"the parameters of {name}"),
         strings=found.strings | reached.strings,
         is_genie=found.is_built_in and code.attribute == "genie",
         definition=definition,
         version=plugin.version,
     )
-
-
-def _pickled(value: Any, what: str) -> bytes:
-    try:
-        return cloudpickle.dumps(value)
-    except (pickle.PicklingError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"Cannot send {what} to a worker process: {error}.") from None

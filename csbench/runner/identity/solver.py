@@ -26,6 +26,8 @@ class Solver:
     """For a solver that ran elsewhere, its files."""
     is_genie: bool = False
     definition: str = ""
+    assume: str = ""
+    """In words, which also name it among the run's parts."""
     version: str | None = None  # of the package that it requires
 
     @cached_property

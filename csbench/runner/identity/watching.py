@@ -4,12 +4,10 @@ Python's audit events report the files that it opens and the programs that it st
 opens files unseen, so a file also counts once the plug-in so much as names it.
 """
 
-# ruff: noqa: PTH - pathlib is among what is watched here, and these hooks must stay quick
-
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.machinery import PathFinder
 from multiprocessing.process import BaseProcess
@@ -19,11 +17,11 @@ from typing import Any
 import psutil
 
 from csbench.runner.identity.callers import Caller, Callers
+from csbench.runner.identity.code import Code
 from csbench.runner.identity.disk_state import DiskState
 from csbench.runner.identity.hooks import Hooks, import_from_sources
 from csbench.runner.identity.inputs import SESSION_VARIABLE, portable
 from csbench.runner.identity.mentions import mentioned_files
-from csbench.runner.identity.solver import Solver
 from csbench.runner.identity.sources import FOUNDATIONS, library_folders
 from csbench.runner.rows import InputKind
 
@@ -39,27 +37,28 @@ _LONGEST_PATH = 1024
 class Watch:
     """Calls `report(kind, name)` once for each thing that the plug-in reads while `active`.
 
-    What lies under `scratch` is csbench's.
+    Any of its `strings` may name a file. What lies under `scratch` is csbench's.
     """
 
     def __init__(
         self,
-        solver: Solver,
+        code: Code,
+        strings: Collection[str],
         disk: DiskState,
         scratch: str,
         report: Callable[[InputKind, str], None],
     ) -> None:
         self.has_children = self._has_new_libraries = False
-        self._solver, self._disk, self._report = solver, disk, report
-        self._callers, self._start_folder = Callers(solver.code), os.getcwd()
+        self._code, self._disk, self._report = code, disk, report
+        self._callers, self._start_folder = Callers(code), os.getcwd()
         self._unwatched = (*library_folders(), *_SYSTEM_FOLDERS, scratch)
-        self._snapshot = {each.path: each.contents for each in solver.code.sources.values()}
+        self._snapshot = {each.path: each.contents for each in code.sources.values()}
         self._reported: set[tuple[InputKind, str]] = set()
         self._mentioned: set[str] = set()
         self._read_back: set[str] = set()  # files that it wrote and then read, in this call
         self._hooks, self._call_started = Hooks(), 0.0
         self._mapped_at_start = _mapped_files()
-        for path in mentioned_files(solver, self._start_folder):
+        for path in mentioned_files(code, strings, self._start_folder):
             self._name(path)
         self._install()
 
@@ -209,7 +208,7 @@ class Watch:
             self._note(InputKind.CSBENCH, name)
         if "." in name or name in sys.stdlib_module_names or name in FOUNDATIONS:
             return
-        if name in self._solver.code.sources:
+        if name in self._code.sources:
             return
         caller = self._callers.current()
         # A library looks for many optional packages, and those that it does not find do not count.

@@ -21,7 +21,9 @@ import msgspec
 
 from csbench.errors import InputError
 from csbench.runner import provenance
+from csbench.runner.identity.code import Code
 from csbench.runner.identity.sources import csbench_version
+from csbench.runner.plan import Shipment
 from csbench.runner.rows import Row
 from csbench.runner.tasks import Job, Schedule
 from csbench.runner.workers.lane import Lane
@@ -102,7 +104,9 @@ def run_on_cluster(
     finally:
         with suppress(OSError, RuntimeError):  # the cluster may be what failed
             client.cancel([shared, *running.values()])
-            client.run(_end_run, replace(job, models={}, solvers={}), on_error="ignore")
+            client.run(
+                _end_run, replace(job, shipment=Shipment(Code()), solvers={}), on_error="ignore"
+            )
             client.unsubscribe_topic(run)
 
 
@@ -208,4 +212,4 @@ def _end_run(job: Job) -> None:
         _hosts.difference_update(ended)
     for host in ended:
         host.end()
-    job.remove_scratch()
+    job.close()

@@ -1,6 +1,5 @@
 """Running tasks on this machine, with one single-threaded worker per core."""
 
-import math
 import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -8,8 +7,7 @@ from queue import SimpleQueue
 
 from csbench.errors import whole_number
 from csbench.machine import require_memory, usable_cores, usable_memory
-from csbench.model.stack import Stack
-from csbench.runner.experiment import Experiment
+from csbench.runner.plan import Plan
 from csbench.runner.rows import Row
 from csbench.runner.tasks import Job, Schedule
 from csbench.runner.workers.lane import Lane
@@ -21,20 +19,14 @@ _USABLE_SHARE = 0.9
 MAX_WORKERS = 1024
 
 
-def worker_count(experiment: Experiment, requested: int | None) -> int:
+def worker_count(plan: Plan, memory_gb: float | None, requested: int | None) -> int:
     """As many workers as the cores and the memory allow, unless the user says how many."""
-    sizes = [
-        (setting.model.matrix_bytes(grid[-1]), *grid[-1][:2])
-        for setting in experiment.settings
-        for grid in setting.model.by_matrix(setting.cells)
-    ]
-    size, n, m = max(sizes)
-    require_memory(size, f"A {m:,} x {n:,} matrix")
+    setting = max(plan.settings, key=lambda each: each.matrix_bytes)
+    require_memory(setting.matrix_bytes, f"A {setting.largest.m:,} x {setting.largest.n:,} matrix")
     if requested is not None:
         return whole_number("workers", requested, most=MAX_WORKERS)
-    parts = (part for setting in experiment.settings for part in vars(setting.model).values())
-    size += sum(10 * math.prod(stack.shape) for stack in {p for p in parts if isinstance(p, Stack)})
-    each = 1e9 * (experiment.memory_gb or 0) or _PROCESS_BYTES + _HEADROOM * size
+    size = setting.matrix_bytes + plan.held_bytes
+    each = 1e9 * (memory_gb or 0) or _PROCESS_BYTES + _HEADROOM * size
     return max(1, min(usable_cores(), int(_USABLE_SHARE * usable_memory() / each)))
 
 

@@ -38,6 +38,7 @@ _POLL_SECONDS = 0.05
 _SUSPENDED_SECONDS = 0.5  # a gap this long between two looks means that nothing was running
 _CHILDREN_SECONDS = 0.25  # between searches for child processes, which are slow
 _MOST_COMPILE_SECONDS = 900
+_MORE_ASIDE_SECONDS = 60  # than the timeout, for drawing or scoring
 _OUTPUT_KEPT = 4000  # bytes
 
 # It imports the csbench that this process has, installed or not.
@@ -69,11 +70,13 @@ class Worker:
         self,
         folder: Path,
         memory_limit: float = float("inf"),
-        on_read: Callable[[InputKind, str], None] = lambda *_: None,
+        on_read: Callable[[bool, InputKind, str], None] = lambda *_: None,
     ) -> None:
         self.folder, self.memory_limit, self._on_read = folder, memory_limit, on_read
         self.was_suspended = False
         """Whether the whole job stood still during the last call, as after Ctrl-Z."""
+        self.aside = ""
+        """What the process was doing when the last call ended, if that was not the solver's work."""
         self._process: subprocess.Popen[bytes] | None = None
         self._output, self._stopped, self._lock = b"", False, threading.Lock()
 
@@ -113,7 +116,7 @@ class Worker:
             if self._stopped:
                 raise Stopped
             process = self._process = self._process or self._start()
-        self._output, request = b"", cloudpickle.dumps((function, arguments))
+        self.aside, self._output, request = "", b"", cloudpickle.dumps((function, arguments))
         try:
             self._connection.send_bytes(request)
             kind, values = self._wait(process, timeout)
@@ -128,7 +131,7 @@ class Worker:
 
     def _wait(self, process: subprocess.Popen[bytes], timeout: float) -> tuple[str, Any]:
         last_look = last_check = last_search = time.monotonic()
-        running, compiling, is_compiling = 0.0, 0.0, False
+        running, compiling, aside, is_compiling = 0.0, 0.0, 0.0, False
         self.was_suspended = False
         while True:
             ready = self._selector.select(_POLL_SECONDS)
@@ -137,6 +140,8 @@ class Worker:
                 self.was_suspended = True
             elif is_compiling:
                 compiling += now - last_look
+            elif self.aside:
+                aside += now - last_look
             else:
                 running += now - last_look
             last_look = now
@@ -147,6 +152,8 @@ class Worker:
                 kind, values = self._connection.recv()
                 if kind == "compiling":
                     (is_compiling,) = values
+                elif kind == "aside":
+                    (self.aside,), aside = values, 0.0
                 elif kind == "read":
                     self._on_read(*values)
                 else:
@@ -156,6 +163,8 @@ class Worker:
             last_check = now
             if running > timeout or compiling > _MOST_COMPILE_SECONDS:
                 raise self._lose("timeout", f"It was stopped after {timeout:g} s.")
+            if aside > _MORE_ASIDE_SECONDS + timeout:
+                raise self._lose("timeout", f"It was stopped after {aside:.0f} s.")
             if process.poll() is not None:
                 raise EOFError
             with_children = now > last_search + _CHILDREN_SECONDS

@@ -43,10 +43,11 @@ def main(calls: int, lifeline: int) -> None:
                 connection.send((kind, values))
 
     send("compiling", True)  # starting up is not a solver's time either
-    from csbench.runner.workers.session import Session, explain
+    from csbench.runner.workers.explaining import explain
+    from csbench.runner.workers.session import Session
 
     send("compiling", False)
-    session = Session(partial(send, "read"))
+    session = Session(partial(send, "read"), partial(send, "aside"))
     session.stopwatch.leave_out_compiling(partial(send, "compiling"))
     while True:
         try:

@@ -1,0 +1,80 @@
+"""Trying users' parts before a run, so that their faults are not taken for an algorithm's."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from csbench.errors import InputError
+from csbench.kernels.arrays import Array
+from csbench.model.cell import Cell
+from csbench.model.estimate import Estimate
+from csbench.model.metrics.base import Metric
+from csbench.model.model import Model
+from csbench.model.trial import Trial
+
+_SAME = 1e-9  # two sums of the same numbers may differ by this share
+_SCALE_TOLERANCE = 0.03
+_CHECKED_SHAPE = Cell(1000, 500, 0.0)
+
+
+def rehearse(settings: Sequence[tuple[Model, Cell]], metrics: Sequence[Metric]) -> None:
+    """Each part is tried once, in the first cell that has it."""
+    tried: set[int] = set()
+    for model, cell in settings:
+        parts = {"prior": model.prior, **{part.kind: part for part in model.parts}}
+        for kind, draw in _draws(model, cell).items():
+            if kind in model.users_code and id(parts[kind]) not in tried:
+                tried.add(id(parts[kind]))
+                _require_repeatable(f"The {model.name_of(kind)} {kind}", draw)
+                if kind == "matrix" and model.matrix.standing != "absent":
+                    _require_standard_scale(model)
+    model, cell = settings[0]
+    instance = Trial(model, cell, 0).instance(cell)
+    estimate = 0.9 * instance.x + 0.01 * np.random.default_rng(0).standard_normal(cell.n)
+    for metric in metrics:
+        metric.values(Estimate(estimate, 1), instance)
+
+
+def _draws(model: Model, cell: Cell) -> dict[str, Callable[[np.random.Generator], Array]]:
+    prior = model.prior_at(cell)
+    x, z = (
+        np.random.default_rng(0).standard_normal(cell.n),
+        np.random.default_rng(1).standard_normal(cell.m),
+    )
+    power = partial(model.measured_power, cell)
+    return {
+        "prior": lambda rng: np.zeros(1) if prior is None else prior.draw(cell.n, rng).x,
+        "signal": lambda rng: model.signal.draw(cell, rng).x,
+        "matrix": lambda rng: model.matrix.draw(cell, prior, rng) @ x,
+        "channel": lambda rng: model.channel.observe(z.copy(), cell.noise_var or 0, power, rng),
+    }
+
+
+def _require_repeatable(name: str, draw: Callable[[np.random.Generator], Any]) -> None:
+    for seed in range(2):
+        first, second = (np.nan_to_num(draw(np.random.default_rng(seed))) for _ in range(2))
+        if np.abs(first - second).max() > _SAME * np.abs(first).max():
+            raise InputError(
+                f"{name} gave two different draws from one state of its rng, so algorithms would not "
+                "get the same instances. Draw from rng alone: not from numpy.random or a generator "
+                "of its own, and pass random_state=rng to SciPy."
+            )
+
+
+def _require_standard_scale(model: Model) -> None:
+    """Every bound is for rows of unit norm, and the i.i.d. one for entries of mean 0."""
+    cell, rng = _CHECKED_SHAPE, np.random.default_rng(0)
+    A = model.matrix.draw(cell, model.prior_at(cell), rng)
+    probes = rng.choice([-1.0, 1.0], (200, cell.n))
+    row_energy = np.mean([np.square(A @ signs).mean() for signs in probes])
+    if abs(row_energy - 1) > _SCALE_TOLERANCE:
+        raise InputError(
+            f"The {model.name_of('matrix')} matrix claims a bound, which is for entries of mean 0 and "
+            f"variance 1/N. Its rows have a squared norm of {row_energy:.3g}, and not 1."
+        )
+    if model.matrix.is_iid and np.square(A @ np.ones(cell.n)).mean() > 2:
+        raise InputError(
+            f"The {model.name_of('matrix')} matrix claims a bound, but its entries have a mean."
+        )

@@ -1,0 +1,55 @@
+"""Signals that are drawn from the prior that algorithms are told."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from csbench.kernels.arrays import Array
+from csbench.model.cell import Cell
+from csbench.model.priors.base import Prior
+from csbench.model.signals.base import Signal
+from csbench.model.signals.moments import Moments
+from csbench.model.truth import Truth
+
+
+@dataclass(frozen=True, eq=False)
+class FromPrior(Signal):
+    can_recur = False
+    prior: Prior
+
+    def like_prior(self, cell: Cell) -> Prior:
+        return self.prior.at(cell.n, cell.m)
+
+    def draw(self, cell: Cell, rng: np.random.Generator) -> Truth:
+        return self.like_prior(cell).draw(cell.n, rng)
+
+    @property
+    def why_no_bound(self) -> str | None:
+        return self.prior.why_no_bound
+
+    def recurs(self, cell: Cell) -> bool:
+        return False
+
+    def moments(self, cell: Cell) -> Moments:
+        prior = self.like_prior(cell)
+        if not prior.is_uncorrelated:
+            return super().moments(cell)
+        return Moments.of_uncorrelated(prior.mean, prior.variance, cell.n)
+
+    def row_powers(self, A: Any, cell: Cell, met: slice = slice(None)) -> Array:
+        prior = self.like_prior(cell)
+        if not (prior.is_uncorrelated and isinstance(A, np.ndarray)):
+            return super().row_powers(A, cell)
+        return prior.variance * np.einsum("ij,ij->i", A, A) + np.square(prior.mean * A.sum(axis=1))
+
+    @property
+    def oracles_are_told(self) -> str:
+        return self.prior.oracles_are_told
+
+    def oracle_fields(self, truth: Truth, cell: Cell, told: Prior | None) -> dict[str, Any]:
+        return self.like_prior(cell).oracle_fields(truth)
+
+    def why_no_genie(self, cell: Cell, least_noise: Callable[[], float]) -> str | None:
+        return self.like_prior(cell).why_no_genie(least_noise)
