@@ -69,7 +69,7 @@ def test_signals_with_random_matrices(tmp_path):
     given = experiment(
         "gamp", n=50, trials=None, signals=tmp_path / "x.npy", gamma_db=None, snr_db=20
     )
-    assert (given.trial_count, given.settings[0].model.why_no_bound is None) == (3, False)
+    assert (given.trial_count, given.prepared().plan.lacks_bound) == (3, True)
     assert_array_equal(given.instance(1).x, X[1])
     assert_allclose(given.settings[0].cells[0].noise_var, np.mean(X**2) / 100)
     with pytest.raises(cs.InputError, match="layout"):

@@ -5,13 +5,12 @@ import tomllib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import SMALL_TOML, SPARSE, experiment
+from support import SMALL_TOML, experiment
 
 import csbench as cs
 from csbench import machine
 from csbench.model.trial import Trial
 from csbench.runner.experiment_files import built_in_experiments
-from csbench.runner.workers.inspection import solvers_of
 from csbench.runner.workers.local import worker_count
 
 
@@ -28,7 +27,7 @@ def test_regions_is_the_papers_grid():
 
 @pytest.mark.parametrize("name", built_in_experiments())
 def test_built_in_experiments_resolve(name):
-    assert len(solvers_of(cs.Experiment.load(name))) == len(
+    assert len(cs.Experiment.load(name).prepared().solvers) == len(
         tomllib.loads(built_in_experiments()[name].read_text())["algorithms"]
     )
 
@@ -96,7 +95,7 @@ def test_a_file_typed_loosely_means_the_same(write):
         clean.settings[0].cells,
         clean.settings[0].model.key,
     )
-    assert [solver.label for solver in solvers_of(found)] == ["gamp"]
+    assert [solver.label for solver in found.prepared().solvers] == ["gamp"]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +107,7 @@ def test_a_file_typed_loosely_means_the_same(write):
         ('"gamp"', '"gmap"', "Did you mean 'gamp'"),
         ('"gamp"', '{ name = "lasso", penality = 1 }', "Did you mean 'penalty'"),
         ('"gamp"', '"gamp", "gamp"', "Two algorithms"),
-        ('"gamp"', '{ name = "lasso", penalty = [] }', "sweep"),
+        ('"gamp"', '{ name = "lasso", penalty = [] }', "penalty is an empty list"),
         ('"gamp"', '{ name = "gamp", needs = "nothing" }', "built in"),
         ('"gamp"', '"solver.py"', "solver.py:solve"),
         ('"gamp"', '"missing.py:solve"', "no plug-in file"),
@@ -145,7 +144,7 @@ def test_sweeps_are_labelled_by_their_parameters():
         {"name": "lasso", "label": "mine", "penalty": [0.1], "tol": 1e-3},
         "bp",
     ]
-    solvers = solvers_of(experiment(entries))
+    solvers = experiment(entries).prepared().solvers
     labels = [
         "lasso(penalty=0.1, tol=0.001)",
         "lasso(penalty=1, tol=0.001)",
@@ -185,7 +184,7 @@ def test_large_trials_get_fewer_workers(monkeypatch):
     monkeypatch.setattr("csbench.runner.workers.local.usable_cores", lambda: 16)
     monkeypatch.setattr("csbench.runner.workers.local.usable_memory", lambda: 8e9)
     counts = [
-        worker_count(cs.Experiment(n=n, rate=0.25, gamma_db=9, prior=SPARSE, algorithms=[]), None)
+        worker_count(experiment("gamp", n=n, rate=0.25).prepared().plan, None, None)
         for n in (100, 10_000, 25_000)
     ]
     assert counts == [16, 7, 1]

@@ -99,8 +99,8 @@ def test_a_missing_package_says_how_to_install_it_and_is_retried_once_it_is(writ
 def test_real_signals_are_orthonormal_transforms_of_the_data():
     samples = pywt.data.ecg() - pywt.data.ecg().mean()
     coefficients = np.concatenate(pywt.wavedec(samples, "db4", mode="periodization"))
-    assert_allclose(Ecg().vectors(None)[0] * samples.std(), coefficients, atol=1e-3)
-    squares = np.sort(Photograph(32).vectors(None)[0] ** 2)
+    assert_allclose(Ecg().coefficients * samples.std(), coefficients, atol=1e-3)
+    squares = np.sort(Photograph(32).coefficients ** 2)
     assert squares.size == 1024 and squares.mean() == pytest.approx(1, abs=1e-5)
     assert squares[-100:].sum() > 0.9 * squares.sum()
 
@@ -125,7 +125,7 @@ def test_real_signals_get_predictions_and_credit_but_no_bound():
 def test_without_pywavelets(monkeypatch):
     monkeypatch.setitem(sys.modules, "pywt", None)
     with pytest.raises(cs.InputError, match="pip install PyWavelets"):
-        Ecg().vectors(None)
+        _ = Ecg().coefficients
 
 
 def test_a_users_own_algorithm_may_take_the_name_of_an_adapter(monkeypatch):

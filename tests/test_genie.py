@@ -43,7 +43,10 @@ def mean_db(algorithm, built):
 
 
 def is_sound(built):
-    return not any(cell.why_no_genie for cell in built.settings[0].record().by_cell)
+    return not any(
+        cell.why_no_genie
+        for cell in replace(built, algorithms="genie").prepared().plan.settings[0].record.by_cell
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])

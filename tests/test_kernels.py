@@ -19,7 +19,8 @@ import csbench as cs
 from csbench.kernels import elimination, whiten
 from csbench.kernels.elementary import exp
 from csbench.kernels.soft_threshold import soft_threshold_risk
-from csbench.linear.maps import products_of, stored
+from csbench.linear import stored
+from csbench.linear.maps import products_of
 
 
 def test_exp_matches_numpy():

@@ -12,7 +12,7 @@ import csbench as cs
 from benchmarks.baselines.gamp import numpy_gamp
 from csbench.kernels.combine import add_and_project, add_combination, project, subtract
 from csbench.kernels.normals import draw_normals
-from csbench.model import lazy
+from csbench.linear import lazy
 
 LAZY = "gaussian-lazy"
 

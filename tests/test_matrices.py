@@ -12,9 +12,8 @@ from support import BINARY, SKEWED, SPARSE, db, draw, error_db, experiment, medi
 import csbench as cs
 from csbench.algorithms import registry
 from csbench.errors import OverBudget
-from csbench.model.catalog import KINDS
-from csbench.model.matrices.base import Ensemble
 from csbench.model.matrices.iid import GaussianMatrix
+from csbench.model.registry import built_in
 from csbench.theory.system import System
 
 GAUSSIAN = cs.BernoulliGaussian(1)
@@ -28,13 +27,15 @@ def entries(matrix, n=200, rate=0.4):
     return draw(n, rate, matrix=matrix)[0].A @ np.eye(n)
 
 
-@pytest.mark.parametrize("matrix", KINDS["matrix"])
+@pytest.mark.parametrize("matrix", built_in("matrix"))
 def test_rows_have_unit_norm_and_the_transpose_is_right(matrix):
     A = draw(200, 0.4, matrix=matrix)[0].A
     dense = A @ np.eye(200)
     assert_allclose((A.T @ np.eye(80)).T, dense, atol=1e-12)
-    assert np.var(dense) * 200 == pytest.approx(1, abs=0.04)
-    assert np.mean(dense) == pytest.approx(0.1 * (matrix == "shifted"), abs=0.003)
+    shift = 0.1 if matrix == "shifted" else 0
+    mean = (8 / 80 / 200) ** 0.5 if matrix == "sparse-binary" else shift
+    assert np.mean((dense - shift) ** 2) * 200 == pytest.approx(1, abs=0.04)
+    assert np.mean(dense) == pytest.approx(mean, abs=0.003)
 
 
 @pytest.mark.parametrize("matrix", ["gaussian", "rademacher", "shifted"])
@@ -133,7 +134,7 @@ def test_gamp_says_when_it_cannot_converge_and_is_no_worse_than_guessing():
 
 
 @pytest.mark.parametrize("channel", ["gaussian", "sign"])
-@pytest.mark.parametrize("matrix", [*KINDS["matrix"], conditioned(1e8)], ids=str)
+@pytest.mark.parametrize("matrix", [*built_in("matrix"), conditioned(1e8)], ids=str)
 def test_no_algorithm_returns_nan(matrix, channel):
     problem, _ = draw(60, 0.5, 30, matrix=matrix, channel=channel)
     solved = 0
@@ -173,18 +174,21 @@ def test_theory_offers_no_dct_with_more_rows_than_columns():
 
 def test_a_new_ensemble_has_no_bound_until_it_claims_one():
     @dataclass(frozen=True)
-    class Ones(Ensemble):
+    class Ones(cs.Matrix):
         name = "ones"
 
-        def draw(self, cell, prior, rng):
-            return np.ones((cell.m, cell.n))
+        def sample(self, m, n, rng):
+            return np.ones((m, n))
 
     with pytest.raises(cs.NotApplicable, match="ones matrix"):
         cs.replica(SPARSE, 0.5, 1e-3, Ones())
 
 
 def test_none_is_the_default_matrix_and_channel():
-    assert experiment("gamp", matrix=None, channel=None).settings == experiment("gamp").settings
+    (first,), (second,) = (
+        experiment("gamp", **keys).settings for keys in ({}, {"matrix": None, "channel": None})
+    )
+    assert first.model.key == second.model.key
 
 
 @pytest.mark.parametrize("name", ["gamp", "em-gamp"])

@@ -53,10 +53,10 @@ def test_too_many_decibels_are_quoted_with_their_sign(key, value):
 def test_only_wavelets_that_are_orthogonal_pass():
     for name in ("dmey", "bior2.2"):
         with pytest.raises(cs.InputError, match="orthogonal"):
-            Ecg(name).vectors()
+            _ = Ecg(name).coefficients
     for family in ("haar", "db", "sym", "coif"):
         for name in pywt.wavelist(family):
-            assert Ecg(name).vectors().shape == (1, 1024)
+            assert Ecg(name).coefficients.shape == (1024,)
 
 
 def test_a_notebook_without_widgets_gets_lines_of_progress(monkeypatch):

@@ -1,6 +1,7 @@
 """Which cells have a bound, what `snr_db` means, and what real signals are fitted to."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ def test_blocks_have_the_long_block_bound_where_the_exact_mmse_meets_it(n, has_b
         for each in map(built.instance, range(100))
     ]
     gap = db(np.mean(errors) / cs.replica(prior, 0.5, 10**-2.5).mmse)
-    assert built.settings[0].lacks_bound != has_bound
+    assert replace(built, algorithms="gamp").prepared().plan.lacks_bound != has_bound
     assert abs(gap) < 0.5 if has_bound else gap > 2
 
 
@@ -44,7 +45,7 @@ def test_short_blocks_get_the_genie_and_a_reason_and_no_lines():
 
 @pytest.mark.parametrize(("name", "n"), [("block-sparse", None), ("region3", 10_000)])
 def test_the_papers_experiments_keep_their_bounds(name, n):
-    assert not any(setting.lacks_bound for setting in cs.Experiment.load(name, n=n).settings)
+    assert not cs.Experiment.load(name, n=n).prepared().plan.lacks_bound
 
 
 @pytest.mark.parametrize("gamma_db", [0, 20, 40, 60])

@@ -81,7 +81,7 @@ def _operator(name: str, value: Any) -> Any:
 
 
 def require_adjoint(name: str, A: Any) -> None:
-    """`z . (A x)` must equal `(A^T z) . x`. Against `A x` itself, a wrong scale shows at any size."""
+    """`z . (A x)` must equal `(A^T z) . x`. With `z = A x`, a wrong scale shows at any size."""
     rng = np.random.default_rng(0)
     x, z = rng.standard_normal(A.shape[1]), rng.standard_normal(A.shape[0])
     image = _product(name, "matvec", A, x)

@@ -75,7 +75,7 @@ class Reference:
 
     @property
     def identity(self) -> object:
-        """Equal for references to one thing. Instances of one class are told apart by parameters."""
+        """Equal for references to one thing, or to instances of one class."""
         if isinstance(self.target, Part):
             return type(self.target)
         return (

@@ -46,6 +46,7 @@ def is_built_in(target: Any) -> bool:
 
 @cache
 def built_in(kind: str) -> dict[str, Any]:
+    """Every module in the kind's package is imported, so a new one needs no entry anywhere."""
     package = importlib.import_module(f"{__package__}.{PLURALS[kind]}")
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")

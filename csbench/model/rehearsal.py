@@ -57,9 +57,9 @@ def _require_repeatable(name: str, draw: Callable[[np.random.Generator], Any]) -
         first, second = (np.nan_to_num(draw(np.random.default_rng(seed))) for _ in range(2))
         if np.abs(first - second).max() > _SAME * np.abs(first).max():
             raise InputError(
-                f"{name} gave two different draws from one state of its rng, so algorithms would not "
-                "get the same instances. Draw from rng alone: not from numpy.random or a generator "
-                "of its own, and pass random_state=rng to SciPy."
+                f"{name} gave two different draws from one state of its rng, so algorithms would "
+                "not get the same instances. Draw from rng alone: not from numpy.random or a "
+                "generator of its own, and pass random_state=rng to SciPy."
             )
 
 
@@ -71,8 +71,8 @@ def _require_standard_scale(model: Model) -> None:
     row_energy = np.mean([np.square(A @ signs).mean() for signs in probes])
     if abs(row_energy - 1) > _SCALE_TOLERANCE:
         raise InputError(
-            f"The {model.name_of('matrix')} matrix claims a bound, which is for entries of mean 0 and "
-            f"variance 1/N. Its rows have a squared norm of {row_energy:.3g}, and not 1."
+            f"The {model.name_of('matrix')} matrix claims a bound, which is for entries of mean 0 "
+            f"and variance 1/N. Its rows have a squared norm of {row_energy:.3g}, and not 1."
         )
     if model.matrix.is_iid and np.square(A @ np.ones(cell.n)).mean() > 2:
         raise InputError(

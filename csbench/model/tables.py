@@ -1,4 +1,4 @@
-"""Tables of parameters as users type them: their keys, their sweeps, and what they are passed to."""
+"""Tables of parameters as users type them: their keys, their sweeps, and what takes them."""
 
 import inspect
 import itertools

@@ -62,14 +62,14 @@ class Experiment(Keys):
         return prepare(self, self.design, self.settings if self.design.is_built_in else None)
 
     def instance(self, trial: int = 0, **cell: Any) -> Instance:
-        """A run's problem and true signal. Columns of the results, such as `rate`, pick the cell."""
+        """A run's problem and true signal. Columns such as `rate` or `k` pick the cell."""
         index, found = picked_cell([each.place for each in self.settings], cell)
         with self.among_its_files():
             model = self.settings[index].model
             return Trial(model, found, whole_number("trial", trial, least=0)).instance(found)
 
     def solve(self, algorithm: str, /, trial: int = 0, **cell: Any) -> Estimate:
-        """One solve of a run again, by its label, with all its details. The cell is as for `instance`."""
+        """One solve of a run, by its label, with all its details. The cell is as for `instance`."""
         return solving.solve(self, self.prepared(), algorithm, trial, cell)
 
     @classmethod

@@ -35,7 +35,7 @@ def built_in_part(kind: str, model: dict[str, Any], users_code: dict[str, str]) 
 
 
 def built_in_system(model: dict[str, Any], users_code: dict[str, str]) -> System | None:
-    """For drawing theory between the cells, where it covers the model and all of that is built in."""
+    """For drawing theory between the cells, where it covers a model that is all built in."""
     parts = [built_in_part(kind, model, users_code) for kind in ("prior", "matrix", "channel")]
     try:
         return None if None in parts else System.of(*parts)

@@ -1,4 +1,4 @@
-"""An experiment's grid: each combination of its parts is a setting, with a cell for each size and noise."""
+"""The grid: a setting for each combination of parts, with a cell for each size and noise."""
 
 import itertools
 import math

@@ -1,1 +1,1 @@
-"""Where the matrix comes from. Each module here is searched for built-in ones."""
+"""Where the matrix comes from."""

@@ -20,7 +20,7 @@ _MOST_ONES = 1000
 @register_part("sparse-binary")
 @dataclass(frozen=True)
 class SparseBinaryMatrix(Ensemble):
-    """`ones` equal entries in random rows of each column, and zeros elsewhere. It is kept sparse."""
+    """`ones` equal entries in random rows of each column, and zeros elsewhere, kept sparse."""
 
     ones: int = 8
 

@@ -17,13 +17,13 @@ _ROUNDING = 1e-6  # of the largest entry
 @register_part("support")
 @dataclass(frozen=True)
 class Support(Metric):
-    """The shares of active entries missed and of the others taken for active, and whether none was."""
+    """The shares of misses and of false alarms, and whether the support is exact."""
 
     @property
     def notes(self) -> Sequence[str]:
         return [
-            "An entry counts as found if the algorithm gives it a probability over 1/2, or else, if "
-            "it gives no probabilities, if its estimate is not zero."
+            "An entry is taken for active if the algorithm gives it a probability over 1/2. For an "
+            "algorithm that gives none, it is if its estimate is not zero."
         ]
 
     def outcomes(self, name: str) -> Sequence[Outcome]:

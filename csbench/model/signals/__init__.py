@@ -1,1 +1,1 @@
-"""Where the true signal comes from. Each module here is searched for built-in ones."""
+"""Where the true signal comes from."""

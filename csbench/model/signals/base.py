@@ -136,7 +136,7 @@ class Signal(Part):
         return {"support": truth.support, "magnitudes": np.abs(truth.x)}
 
     def why_no_genie(self, cell: Cell, least_noise: Callable[[], float]) -> str | None:
-        """`least_noise` gives the variance through which an entry is seen if all others are known."""
+        """`least_noise` gives the noise on an entry if all the others were known."""
         most_noise = self.summary(cell).most_noise_for_a_histogram_to_win
         if self.moments(cell).power == 0:
             return "With signals that are all zero, the magnitudes are the signal itself"

@@ -50,7 +50,7 @@ class _SnapshotImporter(SourceLoader):
 
 @dataclass(frozen=True)
 class Code:
-    """How to get an algorithm or a model's parts: an attribute of a module, or else a pickle of it."""
+    """How to get an algorithm or an experiment's parts: a module's attribute, or a pickle."""
 
     module: str = ""
     attribute: str = ""

@@ -68,7 +68,7 @@ class Session:
         self._loaded: dict[str, tuple[Algorithm, dict[str, Any]]] = {}
 
     def add_parts(self, shipment: Shipment, workspace: Workspace | None = None) -> None:
-        """They come before any solver, whose modules then hide theirs and share no variable with them."""
+        """They come first. A solver's modules then hide theirs, and share no variable with them."""
         self._workspace, self._has_users_parts = workspace, shipment.has_users_code
         if shipment.has_users_code:
             self.imports.enter_context(shipment.code.imports())

@@ -76,7 +76,7 @@ class Worker:
         self.was_suspended = False
         """Whether the whole job stood still during the last call, as after Ctrl-Z."""
         self.aside = ""
-        """What the process was doing when the last call ended, if that was not the solver's work."""
+        """What it was doing when the last call ended, if that was not the solver's work."""
         self._process: subprocess.Popen[bytes] | None = None
         self._output, self._stopped, self._lock = b"", False, threading.Lock()
 
