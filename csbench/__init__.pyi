@@ -10,8 +10,11 @@ from .model.metrics.base import Metric as Metric
 from .model.priors.base import Prior as Prior
 from .model.priors.blocks import BlockBernoulliGaussian as BlockBernoulliGaussian
 from .model.priors.blocks import KBlockSparse as KBlockSparse
+from .model.priors.density import Density as Density
+from .model.priors.mixture import Mixture as Mixture
 from .model.priors.mixtures import BernoulliGaussian as BernoulliGaussian
 from .model.priors.mixtures import GaussianMixture as GaussianMixture
+from .model.priors.sparse import Sparse as Sparse
 from .model.problem import Problem as Problem
 from .model.signals.base import Signal as Signal
 from .report.assertion import assert_within as assert_within

@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import xlogy
 
 from csbench.algorithms import pattern_search
 from csbench.algorithms.blas_threads import one_blas_thread
@@ -21,7 +20,6 @@ from csbench.kernels.elimination import work_space
 from csbench.linear.maps import entries_of
 from csbench.model.estimate import Estimate
 from csbench.model.priors.base import Prior
-from csbench.model.priors.blocks import KBlockSparse
 from csbench.model.problem import Problem
 
 MAX_PATTERNS = 2**25
@@ -66,15 +64,18 @@ def exact_mmse(problem: Problem) -> Estimate:
     variance = background * np.maximum(1 + background * minus_gram.diagonal(), 0)
     variance += spread * np.einsum("ij,ij->j", spread_out, response)
     details = {"block_probabilities": found.block_probabilities, "posterior_variance": variance}
-    return Estimate(x, details=details)
+    # Two components of one variance are both active.
+    chances = found.block_probabilities if spread else np.ones_like(found.block_probabilities)
+    return Estimate(x, details=details, support=np.repeat(chances, model.block_length))
 
 
 def _model(prior: Prior, n: int) -> _Model:
-    marginal, length = prior.marginal, prior.entries_per_block(n)
-    if len(marginal.weights) != 2 or any(marginal.means):
-        raise NotApplicable("exact-mmse needs a prior of two zero-mean components. Use gamp.")
-    blocks = n // length
-    most = prior.max_active if isinstance(prior, KBlockSparse) else blocks
+    log_priors, length = prior.log_pattern_priors(n), prior.entries_per_block(n)
+    if log_priors is None:
+        raise NotApplicable(
+            "exact-mmse needs a built-in prior of two zero-mean Gaussian components. Use gamp."
+        )
+    blocks, most = n // length, log_priors.size - 1
     if most > 25 or pattern_search.pattern_count(blocks, most) > MAX_PATTERNS:
         raise NotApplicable(
             f"Up to {most} active of {blocks} blocks makes more than the {MAX_PATTERNS:,} support "
@@ -85,14 +86,7 @@ def _model(prior: Prior, n: int) -> _Model:
             f"This problem takes {work:.1e} operations, and exact-mmse stops at "
             f"{MAX_OPERATIONS:.0e}. Use gamp."
         )
-    (inactive_var, off), (active_var, on) = sorted(
-        zip(marginal.variances, marginal.weights, strict=True)
-    )
-    if isinstance(prior, KBlockSparse):
-        log_priors = prior.log_pattern_weights
-    else:
-        active = np.arange(blocks + 1)
-        log_priors = xlogy(active, on) + xlogy(blocks - active, off)
+    inactive_var, active_var = sorted(prior.marginal.variances)
     return _Model(inactive_var, active_var, length, log_priors)
 
 

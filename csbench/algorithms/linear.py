@@ -1,6 +1,7 @@
 """Estimators that are exact when each entry is Gaussian with a known mean and variance."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,29 +18,31 @@ from csbench.model.problem import Problem
 @register("lmmse", batched=True)
 def lmmse(problems: Sequence[Problem]) -> list[Estimate]:
     """The best linear estimator, which knows only the prior's mean and variance."""
-    marginal, n = required(problems, "prior", "lmmse needs")[0].marginal, problems[0].n
+    prior, n = required(problems, "prior", "lmmse needs")[0], problems[0].n
     noise_vars = required(problems, "noise_var", "lmmse needs")
-    means, variances = np.full(n, marginal.mean), np.full(n, marginal.variance)
+    means, variances = np.full(n, prior.mean), np.full(n, prior.variance)
     return _posterior_means(problems, means, variances, noise_vars)
 
 
 @register("genie", needs="support")
 def genie(problem: Problem) -> Estimate:
-    """The MMSE estimator that is told the support, or each entry's mixture component.
+    """The best linear estimator that is told the support, or each entry's mixture component.
 
-    Told each entry's magnitude, it is the best linear estimator for those variances, and ignores
-    the prior. Otherwise, with no prior or no noise level, it is least squares on the support.
+    Told each entry's magnitude, it takes those for deviations, and ignores the prior. Otherwise,
+    with no components or no noise level, it is least squares on the support.
     """
+    mixture = None if problem.prior is None else problem.prior.components
     if problem.magnitudes is not None:
-        return _given_magnitudes(problem, problem.magnitudes)
-    if problem.prior is None or problem.noise_var is None:
-        variances = _support(problem).astype(float)
-        return _posterior_means([problem], np.zeros(problem.n), variances, [0.0])[0]
-    marginal = problem.prior.marginal
-    components = _components(problem, marginal)
-    means = np.array(marginal.means)[components]
-    variances = np.array(marginal.variances)[components]
-    return _posterior_means([problem], means, variances, [problem.noise_var])[0]
+        support = problem.magnitudes > 0 if problem.support is None else problem.support
+        return replace(_given_magnitudes(problem, problem.magnitudes), support=support)
+    if mixture is None or problem.noise_var is None:
+        support, noise_var = _support(problem), 0.0
+        means, variances = np.zeros(problem.n), support.astype(float)
+    else:
+        components, noise_var = _components(problem, mixture), problem.noise_var
+        support = mixture.support(components) if problem.support is None else problem.support
+        means, variances = np.array([mixture.means, mixture.variances])[:, components]
+    return replace(_posterior_means([problem], means, variances, [noise_var])[0], support=support)
 
 
 def _given_magnitudes(problem: Problem, magnitudes: Array) -> Estimate:

@@ -9,7 +9,7 @@ other did not tell it: with `r` its input, `x` its estimate and `alpha` the mean
 import math
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,14 @@ _FEWEST_ROWS = 16  # with fewer, the columns' norms differ by chance
 _UNEVEN = 2.5  # the ratio of the columns' norms at the ninth decile and the first
 
 
+class _Iterate(NamedTuple):
+    """An estimate, and what the denoiser made it from."""
+
+    x: Array
+    r: Array
+    snr: float
+
+
 @register("vamp", batched=True)
 def vamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000) -> list[Estimate]:
     """Vector AMP, which stays optimal on ill-conditioned matrices, at the cost of a decomposition.
@@ -39,6 +47,7 @@ def vamp(problems: Sequence[Problem], *, tol: float = 1e-5, max_iter: int = 1000
     """
     tol, max_iter = positive("tol", tol), whole_number("max_iter", max_iter)
     prior = required(problems, "prior", "vamp needs")[0]
+    prior.require_denoiser()
     required(problems, "noise_var", "vamp needs")
     found: dict[int, Estimate] = {}
     for _, group in groupby(sorted(problems, key=lambda p: p.m), key=lambda p: p.m):
@@ -114,20 +123,29 @@ def _iterate(
 ) -> Estimate:
     """The iterates are those of `units * x`."""
     scale = 1.0 if units is None else units
-    n, marginal = problem.n, prior.marginal
-    floor = _RESOLUTION * marginal.variance
-    x, r, snr, mean, variance = np.full((5, 1, n), marginal.mean)
+    floor = _RESOLUTION * prior.variance
+    x, r, mean = np.full((3, 1, problem.n), prior.mean)
+    snr, variance = np.zeros((2, 1, problem.n))
     x *= scale
-    belief, belief_var = x[0].copy(), marginal.variance * float(np.mean(scale**2))
+    belief, belief_var = x[0].copy(), prior.variance * float(np.mean(scale**2))
     noisy_var, damping, stalled = 0.0, 1.0, 0
     least_step = least_var = least_misfit = math.inf
-    best, denoise = belief, _denoiser_in_units(prior, units, r, snr, mean, variance)
+    denoise = _denoiser_in_units(prior, units, r, snr, mean, variance)
+
+    def latest() -> _Iterate:
+        return _Iterate(x[0].copy(), r[0].copy(), snr[0, 0])
+
+    def estimate(kept: _Iterate, iterations: int, converged: bool) -> Estimate:
+        support = prior.support_probability(kept.r / scale, kept.snr * scale**2)
+        return Estimate(kept.x / scale, iterations, converged, support=support)
+
+    best = latest()
     for iteration in range(1, max_iter + 1):
         correction, error_var, misfit = linear.correct(problem, belief, belief_var)
         if not (math.isfinite(misfit) and error_var < math.inf):
-            return Estimate(best / scale, iteration, converged=error_var == math.inf)
+            return estimate(best, iteration, converged=error_var == math.inf)
         if misfit < least_misfit:
-            least_misfit, best = misfit, x[0].copy()
+            least_misfit, best = misfit, latest()
         r += damping * (belief + correction - r)
         noisy_var = max((damping * error_var**0.5 + (1 - damping) * noisy_var**0.5) ** 2, floor)
         snr.fill(1 / noisy_var)
@@ -135,7 +153,7 @@ def _iterate(
         posterior_var, step = float(variance.mean()), float(np.square(mean - x).mean())
         x[:] = mean
         if iteration > 1 and step <= (tol * posterior_var + floor) * damping**2:
-            return Estimate(x[0] / scale, iteration, not _ignores_signal(problem, prior, linear))
+            return estimate(latest(), iteration, not _ignores_signal(problem, prior, linear))
 
         alpha = min(posterior_var / noisy_var, _MOST_ALPHA)
         belief = (x[0] - alpha * r[0]) / (1 - alpha)
@@ -145,5 +163,4 @@ def _iterate(
             stalled, least_step, least_var = 0, step, min(posterior_var, least_var)
         elif stalled >= _PATIENCE:
             stalled, least_step, damping = 0, step, max(0.8 * damping, _LEAST_DAMPING)
-    kept = x[0] if misfit <= 2 * least_misfit else best
-    return Estimate(kept / scale, max_iter, converged=False)
+    return estimate(latest() if misfit <= 2 * least_misfit else best, max_iter, converged=False)

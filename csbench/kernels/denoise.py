@@ -88,6 +88,22 @@ def denoise_and_count(
 
 
 @kernel
+def chance_of_components(mixture: Array, chosen: Array, r: Array, snr: Array) -> Array:
+    """Each entry's posterior probability of coming from one of the `chosen` components."""
+    components, chance = mixture.shape[1], np.zeros(r.size)
+    work, moments = np.empty((2 * components + 2, _CHUNK)), np.empty((2, _CHUNK))
+    for start in range(0, r.size, _CHUNK):
+        at = slice(start, start + _CHUNK)
+        own, scale = chance[at], work[2 * components + 1]
+        _denoise_chunk(mixture, r[at], snr[at], moments[0], moments[1], work)
+        for k in range(components):
+            if chosen[k]:
+                for i in range(own.size):
+                    own[i] = min(own[i] + work[k, i] * scale[i], 1.0)
+    return chance
+
+
+@kernel
 def block_log_ratios(inactive_var: float, r: Array, snr: Array) -> Array:
     """Each row's log likelihood ratio of unit variance to `inactive_var`."""
     ratios = np.zeros(r.shape[0])

@@ -1,6 +1,6 @@
 """Figures of the plane of rate and noise that need only a prior."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,6 @@ from scipy import ndimage
 
 from csbench.kernels.arrays import Array
 from csbench.model.priors.base import Prior, checked_prior
-from csbench.model.priors.mixtures import GaussianMixture
 from csbench.report.drawing import Builder
 from csbench.report.figure import INK, Figure, Spec, dashes, data, number
 from csbench.scores.solves import EXACT
@@ -190,19 +189,6 @@ def _mmse_map(prior: Prior) -> Figure:
     return Figure.of("The least MSE of any algorithm", caption, width=520, height=360, layer=layers)
 
 
-def _with_sparsity(prior: Prior, sparsity: float) -> Prior | None:
-    """The same prior with another share of non-zeros, if it has zeros."""
-    if not isinstance(prior, GaussianMixture):
-        return replace(prior, sparsity=sparsity)  # type: ignore[type-var]
-    weights, is_zero = np.array(prior.weights), (np.abs(prior.means) + prior.variances) == 0
-    if not weights[is_zero].any():
-        return None
-    scale = np.where(
-        is_zero, (1 - sparsity) / weights[is_zero].sum(), sparsity / weights[~is_zero].sum()
-    )
-    return replace(prior, weights=weights * scale)
-
-
 def _thresholds_against_sparsity(prior: Prior) -> Figure | None:
     styles = {
         "BP threshold": [1, 0],
@@ -211,7 +197,7 @@ def _thresholds_against_sparsity(prior: Prior) -> Figure | None:
     }
     rows = []
     for sparsity in np.linspace(0.04, 0.99, 40) ** 2:
-        if (variant := _with_sparsity(prior, sparsity)) is None:
+        if (variant := prior.with_sparsity(sparsity)) is None:
             return None
         found = thresholds(variant, 0)
         rates = np.fmax(found.bp, found.robust), donoho_tanner(variant), found.robust

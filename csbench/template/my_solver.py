@@ -10,11 +10,7 @@ import csbench as cs
 def most_active(prior: Any, n: int) -> int:
     """The largest support among a few signals drawn from the prior."""
     rng = np.random.default_rng(0)
-    sizes = []
-    for _ in range(20):
-        _, components = prior.sample_with_components(n, rng)
-        sizes.append(np.count_nonzero(prior.marginal.support(components)))
-    return int(max(sizes))
+    return max(int(prior.draw(n, rng).support.sum()) for _ in range(20))
 
 
 def htp(problem: Any, *, step: float = 1.0, max_iter: int = 50) -> cs.Estimate:

@@ -28,6 +28,7 @@ def coupled_prediction(
     """For the matrix that an experiment draws. Any of its parameters may be given."""
     matrix, n = catalog.build("matrix", {"name": "coupled", **given}), whole_number("n", n)
     cell = Cell(n, round(positive("rate", rate) * n), non_negative("noise_var", noise_var))
-    found = matrix.coupling(cell, System.of(prior, matrix).prior)
+    prior = System.of(prior, matrix).prior.at(cell.n, cell.m)
+    found = matrix.coupling(cell, prior)
     mse = found.evolved(prior, noise_var).item()
     return CoupledPrediction(mse, *astuple(found)[1:])

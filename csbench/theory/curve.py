@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.priors.mixture import Mixture
+from csbench.model.priors.scalar_channel import ScalarChannel
 from csbench.theory.roots import find_root
 
 _STEP = 0.04
@@ -37,7 +37,7 @@ class Turns:
 
 
 class Curve:
-    """The function h of one mixture, and the roots and turning points that follow from it.
+    """The function h of one scalar channel, and the roots and turning points that follow from it.
 
     Another equation overrides `rate_of`, `_measurement_energy`, `_bracket` and `turns`.
     """
@@ -45,14 +45,11 @@ class Curve:
     exact_recovery_wins = True
     """Whether, without noise, exact recovery has the least free energy wherever it is a root."""
 
-    def __init__(self, mixture: Mixture) -> None:
+    def __init__(self, mixture: ScalarChannel) -> None:
         self.mixture = mixture
         self.exact_rate = mixture.continuous_weight
         """The rate above which exact recovery is a root when there is no noise."""
-        _, means, variances, _ = mixture.table
-        widest = (variances.max() + np.ptp(means) ** 2) * mixture.block_length
-        scales = np.concatenate([variances, np.diff(means) ** 2])
-        narrowest = max(scales[scales > 0].min(), 1e-60 * widest)
+        narrowest, widest = mixture.squared_scales
         # Below the table the prior is as good as Gaussian; above it, h has reached its limit.
         padded = np.arange(np.log(1e-3 / widest), np.log(1e32 / narrowest), _STEP)
         log_h = self._log_h(padded)
@@ -217,5 +214,5 @@ class Curve:
 
 
 @lru_cache(maxsize=256)
-def curve_of(mixture: Mixture) -> Curve:
+def curve_of(mixture: ScalarChannel) -> Curve:
     return Curve(mixture)

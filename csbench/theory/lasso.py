@@ -46,8 +46,9 @@ class SoftThreshold:
                 f"{prior} does not come in blocks of {block_length} entries, "
                 f"so theory has no best penalty for them."
             )
-        self.probabilities = np.array([probability for probability, _ in prior.phases])
-        self.weights = np.array([mixture.weights for _, mixture in prior.phases])
+        phases = prior.phases if prior.has_long_blocks else [(1.0, marginal)]
+        self.probabilities = np.array([probability for probability, _ in phases])
+        self.weights = np.array([phase.as_mixture.weights for _, phase in phases])
         self.weights /= self.weights.sum(axis=1, keepdims=True)
         self.components = np.array([marginal.weights, marginal.means, marginal.variances])
         self.powers = self.weights @ (self.components[1] ** 2 + self.components[2])

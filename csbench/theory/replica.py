@@ -1,6 +1,6 @@
 """The replica MMSE, BP's prediction, and the regions that they define."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -59,8 +59,7 @@ def bp_mse_at_length(system: System, n: int, rate: Array, noise_var: Array) -> A
 
 def regions_curve(prior: Prior) -> Curve | None:
     """The curve that a prior's regions come from. A few long blocks have none."""
-    mixture = prior.phases[0][1]
-    return None if mixture.labelled else curve_of(mixture)
+    return None if prior.has_long_blocks else curve_of(prior.channel)
 
 
 @dataclass(frozen=True)
@@ -81,11 +80,10 @@ class Replica:
 
     @cached_property
     def genie_mse(self) -> Any:
-        """The MMSE given each entry's mixture component (the Tse-Hanly formula)."""
+        """That of the best linear estimator given each entry's component (Tse and Hanly)."""
         mse = np.zeros_like(self._rate)
-        for weight, mixture in self._system.prior.phases:
-            if mixture.continuous_weight > 0:
-                known = replace(mixture, means=(0.0,) * len(mixture.means), labelled=True)
+        for weight, known in self._system.prior.genie_phases:
+            if known.continuous_weight > 0:
                 mse += weight * _solve(self._system.curve(known), self._rate, self._noise_var).mmse
         return shaped(mse, np.shape(self.mmse))
 

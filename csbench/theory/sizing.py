@@ -41,7 +41,7 @@ def least_rate(
     """The least rate for the optimum, for BP and for the LASSO. Targets and noise broadcast."""
     system = System.of(prior, matrix, channel)
     shape, (target, noise_var) = flatten(target_mse=target_mse, noise_var=noise_var)
-    marginal, most = prior.marginal, system.matrix.most_rate
+    most = system.matrix.most_rate
     reachable = (target > 0) | ((noise_var == 0) & (system.robust_rate < np.inf))
 
     def search(mse: Callable[[Array, Array], Array], guessing: float, enough: Array) -> Any:
@@ -64,12 +64,12 @@ def least_rate(
     # Least squares reaches `noise_var / (rate - 1)`, and none of the three does worse.
     enough = 2 * (1 + noise_var / np.maximum(target, 1e-100))
     if not system.is_iid_with_gaussian_noise:
-        enough *= _MOST_LOSS * (1 + marginal.power / np.where(target > 0, target, np.inf))
+        enough *= _MOST_LOSS * (1 + prior.power / np.where(target > 0, target, np.inf))
     bounds = partial(replica, prior, matrix=system.matrix, channel=system.channel)
     return LeastRate(
-        search(lambda *at: bounds(*at).mmse, marginal.variance, enough),
-        search(lambda *at: bounds(*at).bp_mse, marginal.variance, enough),
-        search(lambda *at: lasso_prediction(prior, *at).mse, marginal.power, enough)
+        search(lambda *at: bounds(*at).mmse, prior.variance, enough),
+        search(lambda *at: bounds(*at).bp_mse, prior.variance, enough),
+        search(lambda *at: lasso_prediction(prior, *at).mse, prior.power, enough)
         if system.predicts_lasso
         else shaped(np.full(target.size, np.nan), shape),
     )

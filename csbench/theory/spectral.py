@@ -10,7 +10,7 @@ import numpy as np
 
 from csbench.kernels.arrays import Array
 from csbench.model.matrices.base import Matrix
-from csbench.model.priors.mixture import Mixture
+from csbench.model.priors.scalar_channel import ScalarChannel
 from csbench.theory.roots import find_root
 from csbench.theory.scanned import ScannedCurve
 
@@ -18,7 +18,7 @@ _MOST_LOG_RATE = 600.0
 
 
 class SpectralCurve(ScannedCurve):
-    def __init__(self, mixture: Mixture, matrix: Matrix) -> None:
+    def __init__(self, mixture: ScalarChannel, matrix: Matrix) -> None:
         super().__init__(mixture)
         self.matrix = matrix
 

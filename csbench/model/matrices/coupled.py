@@ -57,6 +57,8 @@ class CoupledMatrix(Ensemble):
     def coupling(self, cell: Cell, prior: Prior | None) -> Coupling:
         if prior is None:
             raise InputError("The coupled matrix is designed for a prior, so give one.")
+        if prior.why_no_bound:
+            raise InputError(f"{prior.why_no_bound} to design the coupled matrix.")
         found = choose(prior, cell, **self._given)
         if found is None:
             raise InputError(

@@ -78,7 +78,7 @@ class Coupling:
 def _mmse_table(prior: Prior) -> tuple[Array, Array]:
     """In float32's digits, so that every CPU makes the same choice."""
     log_snrs = np.linspace(-8, 36, 2201) - round(math.log(prior.variance))
-    return log_snrs, prior.marginal.mmse(np.exp(log_snrs)).astype(np.float32).astype(float)
+    return log_snrs, prior.channel.mmse(np.exp(log_snrs)).astype(np.float32).astype(float)
 
 
 def _fluctuation(prior: Prior, entries: float) -> float:

@@ -5,22 +5,25 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from csbench.errors import InputError, real_number, whole_number
 from csbench.kernels.arrays import Array
 from csbench.kernels.denoise import block_log_ratios, counted_log_odds, denoise_blocks
 from csbench.model.checks import probabilities
-from csbench.model.priors.base import Prior, checked_sparsity
+from csbench.model.priors.base import checked_sparsity, in_rows
 from csbench.model.priors.mixture import Mixture
+from csbench.model.priors.mixture_prior import MixturePrior
 from csbench.model.registry import register_part
 
 MAX_BLOCKS = 1000  # beyond it, binomial coefficients overflow
 MAX_BLOCK_LENGTH = 100_000
 
 
-class BlockPrior(Prior):
+class BlockPrior(MixturePrior):
     """Component 0 is an inactive block, and component 1 an active one of unit variance."""
 
     @abstractmethod
@@ -38,6 +41,13 @@ class BlockPrior(Prior):
                 denoise_blocks(inactive_var, log_odds, *blocks)
 
         return denoise
+
+    def support_probability(self, r: Any, snr: Any) -> Array:
+        shape, r, snr = in_rows(r, snr)
+        inactive_var, length = self.marginal.variances[0], self.entries_per_block(r.shape[1])
+        signals = zip(r.reshape(len(r), -1, length), snr.reshape(len(r), -1, length), strict=True)
+        log_odds = [self._posterior_log_odds(block_log_ratios(inactive_var, *s)) for s in signals]
+        return np.repeat(expit(log_odds), length, axis=1).reshape(shape)
 
 
 @register_part("block-bernoulli-gaussian")
@@ -143,7 +153,14 @@ class KBlockSparse(BlockPrior):
         return self.blocks
 
     def entries_per_block(self, n: int) -> int:
-        return super().entries_per_block(n) * n // self.blocks
+        return n // super().entries_per_block(n)
+
+    @property
+    def has_long_blocks(self) -> bool:
+        return True
+
+    def log_pattern_priors(self, n: int) -> Array:
+        return self.log_pattern_weights
 
     def _sample_components(self, blocks: int, rng: np.random.Generator) -> Array:
         count = rng.choice(self.max_active + 1, p=self.count_probabilities)

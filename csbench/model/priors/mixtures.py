@@ -1,22 +1,20 @@
 """Priors of independent entries from a mixture of Gaussians."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from csbench.errors import InputError
-from csbench.finite import finite_array
-from csbench.model.checks import non_negative_array, probabilities
-from csbench.model.priors.base import Prior, checked_sparsity
-from csbench.model.priors.mixture import Mixture
-from csbench.model.registry import register_part
+import numpy as np
 
-MAX_COMPONENTS = 64
+from csbench.model.priors.base import checked_sparsity
+from csbench.model.priors.mixture import Mixture
+from csbench.model.priors.mixture_prior import MixturePrior
+from csbench.model.registry import register_part
 
 
 @register_part("gaussian-mixture")
 @dataclass(frozen=True)
-class GaussianMixture(Prior):
+class GaussianMixture(MixturePrior):
     """Independent entries from a mixture of Gaussians. A variance of 0 is a point mass."""
 
     weights: Sequence[float]
@@ -24,28 +22,26 @@ class GaussianMixture(Prior):
     variances: Sequence[float]
 
     def __post_init__(self) -> None:
-        weights = probabilities("weights", self.weights)
-        means = finite_array("means", self.means)
-        variances = non_negative_array("variances", self.variances)
-        if not means.shape == variances.shape == (len(weights),):
-            raise InputError(
-                "weights, means and variances must be lists of one length, not "
-                f"{len(weights)}, {means.size} and {variances.size}."
-            )
-        if len(weights) > MAX_COMPONENTS:
-            raise InputError(f"A mixture may have {MAX_COMPONENTS} components, not {len(weights)}.")
-        self._set(weights=weights, means=tuple(means.tolist()), variances=tuple(variances.tolist()))
-        if not self.marginal.variance > 1e-30 * self.marginal.power:
-            raise InputError("The mixture is a single point mass, so there is nothing to estimate.")
+        self.marginal.check_as_claim()
+        self._set(**self.marginal.exported)
 
     @cached_property
     def marginal(self) -> Mixture:
-        return Mixture(tuple(self.weights), tuple(self.means), tuple(self.variances))
+        return Mixture(self.weights, self.means, self.variances)
+
+    def with_sparsity(self, sparsity: float) -> "GaussianMixture | None":
+        weights, is_zero = np.array(self.weights), (np.abs(self.means) + self.variances) == 0
+        if not weights[is_zero].any():
+            return None
+        scale = np.where(
+            is_zero, (1 - sparsity) / weights[is_zero].sum(), sparsity / weights[~is_zero].sum()
+        )
+        return replace(self, weights=(weights * scale).tolist())
 
 
 @register_part("bernoulli-gaussian")
 @dataclass(frozen=True)
-class BernoulliGaussian(Prior):
+class BernoulliGaussian(MixturePrior):
     """Independent entries: standard normal with probability `sparsity`, and zero otherwise."""
 
     sparsity: float
