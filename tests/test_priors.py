@@ -136,3 +136,34 @@ def test_the_number_of_active_blocks_follows_its_weights(weights, expected):
 def test_bad_parameters_are_named(make, cause):
     with pytest.raises(cs.InputError, match=cause):
         make()
+
+
+@pytest.mark.parametrize(
+    "prior", [SPARSE, cs.GaussianMixture([0.2, 0.8], [0, 0], [1, 0.01]), *BLOCK_PRIORS], ids=str
+)
+def test_support_probabilities_are_those_of_the_sum_over_patterns(prior):
+    rng = np.random.default_rng(0)
+    r = prior.sample(12, rng) + 0.4 * rng.standard_normal(12)
+    exact = cs.solve("exact-mmse", cs.Problem(np.eye(12), r, 0.16, prior))
+    assert_allclose(prior.support_probability(r, 1 / 0.16), exact.support, atol=1e-9)
+
+
+def test_support_probabilities_follow_the_components_in_any_order():
+    prior, r = (
+        cs.GaussianMixture([0.2, 0, 0.5, 0.3], [2, 1, 0, -1], [0] * 4),
+        np.linspace(-2, 2, 600),
+    )
+    densities = prior.weights * np.exp(-((r[:, None] - prior.means) ** 2) / 2)
+    assert_allclose(prior.support_probability(r, 1), 1 - densities[:, 2] / densities.sum(axis=1))
+
+
+@pytest.mark.parametrize("uneven", [False, True])
+def test_vamps_support_probabilities_are_calibrated(uneven):
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((500, 1000)) / 1000**0.5 * np.geomspace(1, 10 if uneven else 1, 1000)
+    x = SPARSE.sample(1000, rng)
+    chance = cs.solve(
+        "vamp", cs.Problem(A, A @ x + 0.1 * rng.standard_normal(500), 0.01, SPARSE)
+    ).support
+    expected_errors = np.minimum(chance, 1 - chance).sum()
+    assert abs(np.sum((chance > 0.5) != (x != 0)) - expected_errors) < 3 * expected_errors**0.5 < 25

@@ -48,7 +48,8 @@ class Density(Piecewise):
 
 def _fitted(log_density: Callable[[Array], Array], limits: Array, weight: float) -> list[Piece]:
     """Pieces are halved until a line fits the logarithm on each that matters."""
-    edges = np.union1d(np.linspace(*limits, _FIRST_PIECES + 1), np.clip(0, *limits))
+    low, high = limits
+    edges = np.union1d(np.linspace(low, high, _FIRST_PIECES + 1), np.clip(0, low, high))
     while edges.size <= _MOST_PIECES:
         widths, middles = np.diff(edges), (edges[:-1] + edges[1:]) / 2
         nodes, weights = panels(edges, 16)

@@ -103,7 +103,7 @@ class Piecewise:
 
     @cached_property
     def continuous_weight(self) -> float:
-        return math.fsum(piece.weight for piece in self._spread)
+        return round(math.fsum(piece.weight for piece in self._spread), 15)
 
     @cached_property
     def _continuous_variance(self) -> float:

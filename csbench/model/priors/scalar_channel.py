@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 @runtime_checkable
 class ScalarChannel(Protocol):
-    """A distribution of x, seen through `r = x + N(0, 1 / snr)`. It is hashable."""
+    """A distribution of x, seen through `r = x + N(0, 1 / snr)`."""
+
+    def __hash__(self) -> int: ...
 
     @property
     def mean(self) -> float: ...

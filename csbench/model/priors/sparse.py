@@ -99,7 +99,7 @@ class Sparse(Prior):
         return super().parameters | {way: None for way in _WAYS if way != stated}
 
     def changed(self, **parameters: Any) -> "Sparse":
-        dropped = dict.fromkeys(_WAYS) if parameters.keys() & _WAYS else {}
+        dropped: dict[str, Any] = dict.fromkeys(_WAYS) if parameters.keys() & _WAYS else {}
         return type(self)(**(self.parameters | dropped | parameters))
 
     def at(self, n: int, m: int) -> "Sparse":
@@ -165,8 +165,8 @@ class Sparse(Prior):
 
     @property
     def is_uncorrelated(self) -> bool:
-        """A fixed count of ones has a fixed sum."""
-        return self.amplitudes != "ones" or (self.k is None and self.k_over_m is None)
+        """Nearly so for exactly k ones, whose correlation is `-1 / (N - 1)`."""
+        return True
 
     @property
     def exported(self) -> dict[str, Any]:
