@@ -160,6 +160,7 @@ def in_pairs(_, n, rng):
         ({"denoise": lambda _, r, snr: r}, r"must return \(mean, variance\)"),
         ({"scalar_channel": lambda _: SPARSE}, "must return a cs.Mixture"),
         ({"scalar_channel": lambda _: cs.Mixture([0.9, 0.1], [0, 0], [0, 1], 4)}, "independent"),
+        ({"scalar_channel": lambda _: cs.Mixture([1], [2], [0])}, "single point mass"),
         ({"sample": lambda _, n, rng: np.zeros(n + 1)}, "needs 500 entries"),
     ],
 )

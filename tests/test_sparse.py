@@ -263,7 +263,7 @@ def test_the_coupled_matrix_is_designed_for_it():
     prior = cs.Sparse(k=1000, amplitudes="laplace")
     iid = cs.replica(prior.at(10_000, 1800), 0.18, 1e-6)
     assert iid.region == 3
-    assert decibels(cs.coupled_prediction(prior, 0.18, 1e-6, 10_000).mse / iid.mmse) < 3
+    assert iid.mmse < cs.coupled_prediction(prior, 0.18, 1e-6, 10_000).mse < 1e-3 * iid.bp_mse
 
 
 def test_a_sweep_has_the_stated_columns_and_each_cells_bound():

@@ -94,7 +94,7 @@ class Mixture:
         _, means, variances, _ = self.table
         widest = (variances.max() + np.ptp(means) ** 2) * self.block_length
         scales = np.concatenate([variances, np.diff(means) ** 2])
-        return max(scales[scales > 0].min(), 1e-60 * widest), widest
+        return max(scales[scales > 0].min(initial=widest), 1e-60 * widest), widest
 
     @property
     def as_mixture(self) -> "Mixture":
