@@ -11,7 +11,7 @@ from support import BINARY, SPARSE, db, draw, error_db, experiment, median_db, r
 import csbench as cs
 from csbench.kernels import bins
 from csbench.model.channels.quantized import QuantizedChannel
-from csbench.theory.quantized import _quantiser
+from csbench.model.likelihoods.bins_information import BinsTable
 
 
 def in_bins(lower, upper):
@@ -46,7 +46,8 @@ def test_the_steps_are_maxs():
 
 @pytest.mark.parametrize("count", [1, 3, 7])
 def test_the_tables_match_direct_integrals(count):
-    edges, table = QuantizedChannel(count).edges, _quantiser(QuantizedChannel(count))
+    edges = QuantizedChannel(count).edges
+    table = BinsTable(edges)
 
     def direct(share):
         p = np.sqrt(1 - share) * np.linspace(-8, 8, 8001)

@@ -21,8 +21,14 @@ def gamp(
     prior = required(problems, "prior", "gamp needs")[0]
 
     def beliefs(own: Sequence[Problem], _: Products) -> Beliefs:
-        noise = "noise_var" if own[0].bins is None else "analog_noise_var"
+        noise = "noise_var" if own[0].likelihood is None else "analog_noise_var"
         noise_vars = required(own, noise, "gamp needs")
         return Beliefs(prior.mean, prior.variance, prior.denoiser, noise_vars)
 
-    return gamp_solver.solve(problems, beliefs, tol, max_iter)
+    return gamp_solver.solve([_as_taken(each) for each in problems], beliefs, tol, max_iter)
+
+
+def _as_taken(problem: Problem) -> Problem:
+    if problem.likelihood is None or problem.likelihood.has_posterior:
+        return problem
+    return problem.linear()

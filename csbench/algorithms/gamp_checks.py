@@ -28,15 +28,12 @@ def fits_first_rows(problem: Problem, x: Array, s: Array, level: float) -> bool:
     bounds = np.minimum(_FIRST_ROWS, problem.m)
     residuals = np.zeros(_CHECKED_ROWS)
     residual_and_gradient(problem.A, bounds, x, problem.y, residuals, _NO_GRADIENT, microseconds=0)
-    allowed = _DEVIATIONS * math.sqrt(level)
-    for row, (residual, score) in enumerate(zip(residuals.tolist(), s[: problem.m], strict=False)):
-        distance = abs(residual)
-        if problem.bins is not None:
-            predicted, (lower, upper) = problem.y[row] - residual, problem.bins[row]
-            distance = max(lower - predicted, predicted - upper)
-        if not distance <= level * abs(score) + allowed:
-            return False
-    return True
+    rows = slice(0, bounds[1])
+    distances = np.abs(residuals[rows])
+    if problem.likelihood is not None:
+        predicted = problem.y[rows] - residuals[rows]
+        distances = problem.likelihood.of_rows(rows).distances(predicted, level)
+    return bool((distances <= level * np.abs(s[rows]) + _DEVIATIONS * math.sqrt(level)).all())
 
 
 def is_resolved(floor: float, problem: Problem, column_energy: Array, x: Array) -> bool:

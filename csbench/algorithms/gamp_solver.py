@@ -12,12 +12,12 @@ from csbench.algorithms import gamp_checks, row_strips
 from csbench.errors import positive, whole_number
 from csbench.kernels import gamp as rules
 from csbench.kernels.arrays import Array, read_only
-from csbench.kernels.bins import output_step
 from csbench.linear.maps import products_of
 from csbench.linear.products import BACKWARD, FORWARD, Products, back_project
 from csbench.linear.stored import StoredProducts, residual_and_gradient
 from csbench.machine import require_memory
 from csbench.model.estimate import Estimate
+from csbench.model.likelihoods.base import Likelihood
 from csbench.model.problem import Problem
 
 _RESOLUTION = 1e-26  # of the measurements' power
@@ -78,8 +78,9 @@ def _solve_centred(
 ) -> Estimate:
     """A mean makes GAMP diverge. So the mean row is taken from every row, and heard at the end.
 
-    Bins cannot be centred, so they give way to their linear model.
+    A likelihood cannot be centred, so it gives way to its linear model.
     """
+    problem = problem.linear()
     A, mean_y, evenly = problem.A, problem.y.mean(), np.full(problem.m, 1 / problem.m)
     if isinstance(A, np.ndarray):
         require_memory(A.nbytes, "A centred copy of the matrix")
@@ -113,8 +114,16 @@ class _Iteration:
         self.z, self.s = np.zeros((2, *products.y.shape))
         self.work_space = np.empty((4, count, products.n))
         self.outcomes, self.restarts = np.zeros(count, np.int64), [0] * count
+        self.likelihoods = [self._by_strip(problem) for problem in problems]
         for k in range(count):
             self._start(k, least_misfit=math.inf, iterations=0)
+
+    def _by_strip(self, problem: Problem) -> list[tuple[slice, Likelihood]]:
+        if problem.likelihood is None:
+            return []
+        ends = self.strips[:, [rules.TOP, rules.BOTTOM]].tolist()
+        strips = [slice(top, min(bottom, problem.m)) for top, bottom in ends]
+        return [(rows, problem.likelihood.of_rows(rows)) for rows in strips]
 
     def _start(self, k: int, least_misfit: float, iterations: float) -> None:
         beliefs, products, problem = self.beliefs, self.products, self.problems[k]
@@ -164,7 +173,7 @@ class _Iteration:
         work, before_any_ends = 0.002 * x.shape[1] * (live.size - 1), outcomes.tobytes()
         before, after = rules.before_denoising.sized(work), rules.after_denoising.sized(work)
         denoise = self.beliefs.denoiser(r, snr, mean, variance)
-        sweep = self.sweeper.sweep if self.problems[0].bins is None else self._sweep_through_bins
+        sweep = self._sweep_with_output_step if self.likelihoods[0] else self.sweeper.sweep
         for _ in range(most):
             sweep(x, z, live, back, allowance)
             before(*shared, back, r, snr)
@@ -173,18 +182,16 @@ class _Iteration:
             if outcomes.tobytes() != before_any_ends:
                 return
 
-    def _sweep_through_bins(
+    def _sweep_with_output_step(
         self, x: Array, z: Array, live: Array, back: Array, allowance: Array
     ) -> None:
-        """The output step: each measurement is replaced by its posterior mean within its bin."""
+        """Between the two products, each residual is replaced by what its likelihood makes of it."""
         self.sweeper.sweep(x, z, live, back, allowance, FORWARD)
         for k in live.tolist():
-            bins, y, state = self.problems[k].bins, self.problems[k].y, self.states[k].tolist()
-            assert bins is not None
-            for strip, level in zip(self.strips.tolist(), self.levels[k], strict=True):
-                rows = slice(strip[rules.TOP], min(strip[rules.BOTTOM], y.size))
-                variance = max(level[rules.V] + state[rules.NOISE_VAR], state[rules.FLOOR])
-                level[rules.KEPT] = output_step(bins[rows], y[rows], variance**0.5, z[k, rows])
+            y, state = self.problems[k].y, self.states[k].tolist()
+            for (rows, likelihood), own in zip(self.likelihoods[k], self.levels[k], strict=True):
+                level = max(own[rules.V] + state[rules.NOISE_VAR], state[rules.FLOOR])
+                own[rules.KEPT] = likelihood.output_step(y[rows], own[rules.V], level, z[k, rows])
         self.sweeper.sweep(x, z, live, back, allowance, BACKWARD)
 
     def _restart(self, k: int) -> None:

@@ -45,6 +45,8 @@ BUILT_IN = {
 }
 # Reports draw theory for these. Any other built-in name gives way to a user's algorithm.
 _RESERVED = ("bp", "exact-mmse", "gamp", "genie", "group-lasso", "lasso", "lmmse")
+# Every other built-in algorithm is linear, and is given the best linear model of the channel.
+_MODULES_THAT_USE_THE_LIKELIHOOD = (f"{__package__}.gamp",)
 ENTRY_POINT_GROUP = "csbench.algorithms"
 _ROUNDING = 1e-6
 _MOST_ITERATIONS = 2**63 - 1
@@ -133,8 +135,7 @@ class Algorithm:
         if self.requires and self.required_version is None:
             raise NotApplicable(f"{self.requires} is not installed: pip install {self.requires}")
         parameters = self._with_stream(parameters, rng)
-        shown = ("A", "y", "bins", *SHOWN[self.needs])
-        problems = [Problem.trusted(**{f: getattr(p, f) for f in shown}) for p in problems]
+        problems = [self._shown(problem) for problem in problems]
         if self.batched:
             answers = self.function(problems, **parameters)
         else:
@@ -142,6 +143,21 @@ class Algorithm:
         if not isinstance(answers, Sequence | np.ndarray) or len(answers) != len(problems):
             raise InvalidEstimate(f"{self.name} must return a list with an estimate per problem.")
         return [self._checked(answer, problems[0].n) for answer in answers]
+
+    @cached_property
+    def _is_linear(self) -> bool:
+        return (
+            is_built_in(self) and self.function.__module__ not in _MODULES_THAT_USE_THE_LIKELIHOOD
+        )
+
+    def _shown(self, problem: Problem) -> Problem:
+        if self._is_linear:
+            problem = problem.linear()
+        names = ("A", "y", "bins", "likelihood", *SHOWN[self.needs])
+        fields = {name: getattr(problem, name) for name in names}
+        if problem.likelihood is not None and "noise_var" not in names:
+            fields["likelihood"] = problem.likelihood.without_noise_level()
+        return Problem.trusted(**fields)
 
     def _checked(self, answer: Any, n: int) -> Estimate:
         if answer is None or (isinstance(answer, tuple) and len(answer) != n):

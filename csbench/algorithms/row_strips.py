@@ -44,11 +44,12 @@ def in_strips(problem: Problem, sizes: Array) -> Problem:
         strips.append(Strip(slice(top, top + rows.size), slice(0, problem.n), entries))
         top += rows.size
     order = np.concatenate(groups)
+    likelihood = problem.likelihood and problem.likelihood.scaled(scales).of_rows(order)
     return Problem.trusted(
         A=BandMatrix(strips, problem.n),
         y=read_only((scales * problem.y)[order]),
         noise_var=problem.noise_var,
-        bins=None if problem.bins is None else read_only((scales[:, None] * problem.bins)[order]),
+        likelihood=likelihood,
         analog_noise_var=problem.analog_noise_var,
     )
 
@@ -60,6 +61,6 @@ def last_strip(problem: Problem) -> Problem:
         A=entries,
         y=problem.y[rows],
         noise_var=problem.noise_var,
-        bins=None if problem.bins is None else problem.bins[rows],
+        likelihood=problem.likelihood and problem.likelihood.of_rows(rows),
         analog_noise_var=problem.analog_noise_var,
     )

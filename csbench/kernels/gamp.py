@@ -3,12 +3,12 @@
 The rows come in strips, each with a variance of its own. An i.i.d. matrix is one strip, and a band
 has many. With `energy[j]` the squared norm of column j within a strip, one iteration is
 
-    z = y - A x + V s                            (the sweep, then any quantiser's output step)
+    z = y - A x + V s                            (the sweep, then the likelihood's output step)
     level = V + noise_var,  s = z / level        (in each strip)
     snr = sum over strips of energy kept / level,   r = x + A^T s / snr
     x, variance = denoise(r, snr),  V = energy . variance / rows
 
-`kept` is the share of a measurement's information that the channel keeps: 1 without a quantiser.
+`kept` is a measurement's information over what it would be with Gaussian noise alone.
 
 Damping averages s, 1 / level and the x inside r over past iterations. The x in the sweep is never
 damped, which keeps the Onsager term `V s` right.

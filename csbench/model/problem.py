@@ -1,17 +1,18 @@
 """What an algorithm is given."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from csbench.errors import InputError, non_negative
+from csbench.errors import InputError, NotApplicable, non_negative
 from csbench.finite import finite_array, real_array
 from csbench.kernels.arrays import Array, read_only
-from csbench.kernels.bins import output_step
 from csbench.linear.checks import for_one_problem
 from csbench.model.checks import non_negative_array, vector
+from csbench.model.likelihoods.base import Likelihood
+from csbench.model.likelihoods.bins import Bins, checked_bins, quantized_fields
+from csbench.model.likelihoods.linear_model import LinearModel
 from csbench.model.priors.base import Prior, checked_prior
 
 
@@ -24,9 +25,10 @@ class Problem:
     `magnitudes`, which is `|x|` for a signal that follows no known prior, and `true_noise_var`, the
     mean square of `y - A x` for measurements whose `noise_var` may be wrong or missing.
 
-    Quantised measurements also have `bins`, the lower and upper edge between which each one fell,
-    and `analog_noise_var`, the noise before the quantiser. `y` and `noise_var` are then their best
-    linear model, so that any algorithm can take them.
+    Unless the noise is Gaussian and only added, there is a `likelihood`. Then `analog_noise_var` is
+    the channel's own noise level, `noise_var` is the mean square of `y - A x` (None if infinite),
+    and `linear()` gives the best linear model. Quantised measurements also have `bins`, the lower
+    and upper edge between which each one fell, and their `y` is that model already.
     """
 
     A: Any
@@ -39,6 +41,7 @@ class Problem:
     analog_noise_var: float | None = None
     magnitudes: Array | None = None
     true_noise_var: float | None = None
+    likelihood: Likelihood | None = None
 
     def __post_init__(self) -> None:
         A = for_one_problem(self.A)
@@ -62,10 +65,15 @@ class Problem:
             count = len(self.prior.marginal.weights)
             wanted = f"indices of the prior's {count} components"
             checked["components"] = _labels("components", self.components, n, why, count, wanted)
-        if self.bins is not None:
-            checked["bins"] = _checked_bins(self.bins, m)
         if self.analog_noise_var is not None:
             checked["analog_noise_var"] = non_negative("analog_noise_var", self.analog_noise_var)
+        analog_noise_var = checked.get("analog_noise_var")
+        if self.likelihood is not None:
+            checked["likelihood"] = self.likelihood.revised(checked["y"], analog_noise_var)
+        if self.bins is not None:
+            checked["bins"] = checked_bins(self.bins, m)
+            linear = LinearModel(checked.get("noise_var"))
+            checked["likelihood"] = Bins(checked["y"], linear, analog_noise_var, checked["bins"])
         if self.magnitudes is not None:
             magnitudes = non_negative_array("magnitudes", self.magnitudes)
             checked["magnitudes"] = read_only(vector("magnitudes", magnitudes, n, why).copy())
@@ -84,7 +92,7 @@ class Problem:
         columns = [vector(k, real_array(k, v), m, f"A is {m} x {n}") for k, v in edges]
         signals = (checked_prior(prior).sample(n, np.random.default_rng(k)) for k in range(16))
         power = float(np.mean([np.mean(np.square(A @ x)) for x in signals]))
-        bins = _checked_bins(np.column_stack(columns), m)
+        bins = checked_bins(np.column_stack(columns), m)
         return cls(A, **quantized_fields(bins, power, noise_var), prior=prior, **oracle)
 
     @classmethod
@@ -93,6 +101,20 @@ class Problem:
         problem = object.__new__(cls)
         problem.__dict__.update(values)  # the class holds the defaults
         return problem
+
+    def linear(self) -> "Problem":
+        """The same problem as `y = A x + error`, with the error uncorrelated with `A x`.
+
+        It raises `NotApplicable` if the channel has no such model.
+        """
+        if self.likelihood is None:
+            return self
+        model = self.likelihood.linear
+        if model.why_none:
+            raise NotApplicable(f"The channel has no linear model: {model.why_none}.")
+        y = read_only((self.y - model.offset) / model.gain)
+        fields = vars(self) | {"y": y, "noise_var": model.noise_var}
+        return Problem.trusted(**fields | dict.fromkeys(("likelihood", "bins", "analog_noise_var")))
 
     @property
     def n(self) -> int:
@@ -103,27 +125,6 @@ class Problem:
     def m(self) -> int:
         """The number of measurements."""
         return self.A.shape[0]
-
-
-def quantized_fields(bins: Array, signal_power: float, noise_var: float) -> dict[str, Any]:
-    """A problem's fields for these bins. `signal_power` is the mean square of `A x`.
-
-    Each bin's centroid is scaled up until its error is uncorrelated with `A x` (Bussgang's
-    decomposition).
-    """
-    bins, centroids, total = read_only(bins), np.zeros(len(bins)), signal_power + noise_var
-    gain = output_step(bins, read_only(centroids.copy()), math.sqrt(total) or 1.0, centroids)
-    linear = {"y": read_only(centroids / gain), "noise_var": noise_var + total * (1 / gain - 1)}
-    return linear | {"bins": bins, "analog_noise_var": noise_var}
-
-
-def _checked_bins(value: Any, m: int) -> Array:
-    bins = real_array("bins", value).astype(float, order="C")
-    if bins.shape != (m, 2):
-        raise InputError(f"bins must have shape ({m}, 2), for two edges each, not {bins.shape}.")
-    if (wrong := np.flatnonzero(~(bins[:, 0] < bins[:, 1]))).size:
-        raise InputError(f"Bin {wrong[0]} is {bins[wrong[0]]}: its lower edge must be the smaller.")
-    return read_only(bins)
 
 
 def _labels(name: str, value: Any, n: int, why: str, count: int, wanted: str) -> Array:

@@ -65,6 +65,6 @@ def _export_trial(trial: Trial, cells: list[Cell], output: Output, format: str) 
         }
         if problem.prior is not None:
             arrays |= {f"prior_{key}": each for key, each in problem.prior.exported.items()}
-        if problem.bins is not None:
-            arrays |= {"bins": problem.bins, "analog_noise_var": problem.analog_noise_var}
+        if problem.likelihood is not None:
+            arrays |= problem.likelihood.exported
         yield write(stem_of(trial, cell), arrays)

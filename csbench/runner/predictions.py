@@ -62,10 +62,18 @@ def predicted(
     cells: Sequence[Cell], system: System | None, like: Prior | None, exceptions: dict[Cell, str]
 ) -> list[CellRecord]:
     """`like` is a prior with the signals' transitions. `exceptions` are cells without the bound."""
+    refusals = {} if system is None else _refusals(system, cells)
+    if refusals:
+        covered = [cell for cell in cells if cell not in refusals]
+        found = predicted(list(refusals), None, like, refusals)
+        if covered:
+            found += predicted(covered, system, like, exceptions)
+        by_cell = dict(zip([*refusals, *covered], found, strict=True))
+        return [by_cell[cell] for cell in cells]
     records = [CellRecord(cell, exceptions.get(cell, "")) for cell in cells]
     if like is not None:
-        for record, found in zip(records, transitions(like, system, cells).tolist(), strict=True):
-            record.transitions = tuple(None if math.isnan(each) else each for each in found)
+        for record, rates in zip(records, transitions(like, system, cells).tolist(), strict=True):
+            record.transitions = tuple(None if math.isnan(each) else each for each in rates)
     if system is not None:
         n, m, noise_var = np.array(cells, float).T
         bounds = replica(system.prior, m / n, noise_var, system.matrix, system.channel)
@@ -74,6 +82,13 @@ def predicted(
             if not record.why_no_bound:
                 record.mmse, record.bp_mse, record.region = mmse, bp_mse, region
     return records
+
+
+def _refusals(system: System, cells: Sequence[Cell]) -> dict[Cell, str]:
+    """The cells whose noise level the channel has no theory for, each with the reason."""
+    levels = {cell.noise_var for cell in cells}
+    reasons = {level: system.why_no_bound_at(level or 0) for level in levels}
+    return {cell: reason for cell in cells if (reason := reasons[cell.noise_var])}
 
 
 def standing_of(system: System | None) -> str:

@@ -12,15 +12,16 @@ from csbench.model.channels.base import Channel
 from csbench.model.matrices.base import Matrix
 from csbench.model.priors.base import Prior, checked_prior
 from csbench.model.priors.mixture import Mixture
+from csbench.theory.channel_curve import ChannelCurve
 from csbench.theory.curve import Curve, curve_of
 
 
 def why_no_bound(prior: Prior, matrix: Matrix, channel: Channel) -> str | None:
-    if reason := prior.why_no_bound or matrix.why_no_bound:
+    if reason := prior.why_no_bound or matrix.why_no_bound or channel.why_no_bound:
         return reason
-    if channel.edges is not None and not matrix.is_iid:
+    if not channel.adds_gaussian_noise and not matrix.is_iid:
         return f"No theory here covers the {channel.name} channel with the {matrix.name} matrix"
-    if channel.edges is not None and prior.has_long_blocks:
+    if not channel.adds_gaussian_noise and prior.has_long_blocks:
         return f"No theory here covers the {channel.name} channel with the {prior.name} prior"
     if matrix.borrows_bound and prior.has_long_blocks:
         return f"No theory here covers the {matrix.name} matrix with the {prior.name} prior"
@@ -55,7 +56,7 @@ class System:
     @property
     def is_iid_with_gaussian_noise(self) -> bool:
         """Whether its bound is that of a Gaussian matrix and Gaussian noise."""
-        return self.channel.edges is None and self.matrix.eigenvalues(np.ones(1)) is None
+        return self.channel.adds_gaussian_noise and self.matrix.eigenvalues(np.ones(1)) is None
 
     @property
     def predicts_lasso(self) -> bool:
@@ -64,21 +65,34 @@ class System:
     @property
     def robust_rate(self) -> float:
         """The rate above which the MMSE vanishes with the noise."""
-        return max(self.curve(mixture).exact_rate for _, mixture in self.prior.phases)
+        mixtures = [mixture for _, mixture in self.prior.phases]
+        if self.channel.adds_gaussian_noise:
+            return max(self.curve(mixture).exact_rate for mixture in mixtures)
+        return max(self.channel.robust_rate(mixture.continuous_weight) for mixture in mixtures)
+
+    def why_no_bound_at(self, noise_var: float) -> str | None:
+        """A channel may vouch for its theory at some noise levels and not at others."""
+        if self.channel.adds_gaussian_noise:
+            return None
+        try:
+            self.curve().rate(np.zeros(1), np.array([noise_var]))
+        except NotApplicable as refusal:
+            return str(refusal).removesuffix(".")
+        return None
 
     def curve(self, mixture: Mixture | None = None) -> Curve:
         """That of the prior itself, or of a mixture that stands for it."""
-        return _curve(self, mixture or self.prior.phases[0][1])
+        mixture = mixture or self.prior.phases[0][1]
+        if self.channel.adds_gaussian_noise:
+            return _linear_curve(self, mixture)
+        # The channel keeps its own tables, and need not be hashable.
+        return ChannelCurve(mixture, self.channel, self.prior.power)
 
 
 @lru_cache(maxsize=256)
-def _curve(system: System, mixture: Mixture) -> Curve:
+def _linear_curve(system: System, mixture: Mixture) -> Curve:
     if system.is_iid_with_gaussian_noise:
         return curve_of(mixture)
-    if system.channel.edges is None:
-        from csbench.theory.spectral import SpectralCurve
+    from csbench.theory.spectral import SpectralCurve
 
-        return SpectralCurve(mixture, system.matrix)
-    from csbench.theory.quantized import QuantizedCurve  # its splines are slow to import
-
-    return QuantizedCurve(mixture, system.channel, system.prior.power)
+    return SpectralCurve(mixture, system.matrix)

@@ -11,18 +11,38 @@ import numpy as np
 from csbench.errors import whole_number
 from csbench.kernels.arrays import Array
 from csbench.model.channels.base import Channel, Power
-from csbench.model.problem import quantized_fields
+from csbench.model.likelihoods.bins import quantized_fields
+from csbench.model.likelihoods.information import Information
 from csbench.model.registry import register_part
 
 MAX_BITS = 16
 
 
 class Quantiser(Channel):
+    @property
+    def edges(self) -> Array:
+        """From -inf to inf, in deviations of the input: evenly spaced, and symmetric about zero."""
+        raise NotImplementedError
+
     def observe(self, z: Array, noise_var: float, power: Power, rng: np.random.Generator) -> Array:
         return self.bins(self.sample(z, noise_var, rng), math.sqrt(power() + noise_var))
 
     def fields(self, observed: Array, noise_var: float | None, power: Power) -> dict[str, Any]:
         return quantized_fields(observed, power(), noise_var or 0)
+
+    def information(self, power: float) -> Information:
+        # Its splines are slow to import.
+        from csbench.model.likelihoods.bins_information import BinsInformation, table_of
+
+        return BinsInformation(table_of(self.edges.tobytes()), power)
+
+    def robust_rate(self, continuous_weight: float) -> float:
+        """Bins never pin a continuous entry down, and pin discrete ones only by their entropy."""
+        return math.inf if continuous_weight else 0.0
+
+    @property
+    def why_no_bound(self) -> None:
+        return None
 
     @property
     def why_no_genie(self) -> str:
@@ -36,11 +56,10 @@ class Quantiser(Channel):
         ]
 
     def probe(self, rng: np.random.Generator) -> bytes:
-        return np.asarray(self.edges).tobytes()
+        return self.edges.tobytes()
 
     def bins(self, values: Array, deviation: float) -> Array:
         """The lower and upper edge of each value's bin, as two columns."""
-        assert self.edges is not None
         edges = self.edges * deviation
         above = edges[1:-1].searchsorted(values, side="right")
         return np.column_stack([edges[above], edges[above + 1]])

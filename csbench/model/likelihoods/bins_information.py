@@ -1,14 +1,13 @@
-"""The replica equations for quantised measurements, which are also GAMP's fixed points.
+"""The `Information` of a quantiser whose bins are even, and symmetric about zero.
 
 Given BP's prediction, a noisy measurement is Gaussian with variance `level = mse + noise_var`.
-Its bin keeps a share `kept` of its Fisher information, and has an entropy H:
-
-    rate = s level / kept,    F = I(s) - s mse / 2 + rate H
+Its bin keeps a share `kept` of its Fisher information, and has an entropy H.
 
 The quantiser is scaled to its input, so both depend only on the level's share of the input's
 variance. They are tabulated once, and `dH / d ln(level) = kept / 2` gives the second.
 """
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -16,9 +15,6 @@ from scipy.interpolate import make_interp_spline
 
 from csbench.kernels.arrays import Array
 from csbench.kernels.bins import in_bins
-from csbench.model.channels.base import Channel
-from csbench.model.priors.mixture import Mixture
-from csbench.theory.scanned import ScannedCurve
 
 _REACH = 8.5  # deviations
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
@@ -56,12 +52,10 @@ def _kept(edges: Array, share: float) -> float:
     )
 
 
-class _Quantiser:
+class BinsTable:
     """`kept` and H against the log of the level's share. Below the table, both go as its root."""
 
-    def __init__(self, channel: Channel) -> None:
-        edges = channel.edges
-        assert edges is not None
+    def __init__(self, edges: Array) -> None:
         width = min(edges[2] - edges[1], 1)
         self.least = 2 * np.log(width) - 24
         # The table stops just short of 0, where the prediction has no spread to integrate over.
@@ -80,28 +74,20 @@ class _Quantiser:
         return self._entropy(log_share - below) + self._least_entropy * np.exp(below / 2)
 
 
-_quantiser = cache(_Quantiser)
+@cache
+def table_of(edges: bytes) -> BinsTable:
+    return BinsTable(np.frombuffer(edges))
 
 
-class QuantizedCurve(ScannedCurve):
-    def __init__(self, mixture: Mixture, channel: Channel, power: float) -> None:
-        super().__init__(mixture)
-        self.quantiser, self.power = _quantiser(channel), power
-        # Bins never pin a continuous entry down, and pin discrete ones only by their entropy.
-        self.exact_rate = np.inf if mixture.continuous_weight else 0.0
-        self.exact_recovery_wins = False
+@dataclass(frozen=True)
+class BinsInformation:
+    table: BinsTable
+    power: float
 
-    def _level(self, mse: Array, noise_var: Array) -> tuple[Array, Array]:
-        level = np.maximum(mse + noise_var, self.least_mse)
-        return level, np.log(level / (self.power + noise_var))
+    def level(self, mse: Array, noise_var: Array, least_mse: float) -> Array:
+        level = np.maximum(mse + noise_var, least_mse)
+        return level / self.table.kept(np.log(level / (self.power + noise_var)))
 
-    def rate_of(self, s: Array, mse: Array, noise_var: Array) -> Array:
-        level, log_share = self._level(mse, noise_var)
-        return s * level / self.quantiser.kept(log_share)
-
-    def _measurement_energy(self, s: Array, rate: Array, noise_var: Array) -> Array:
-        mse = self.mixture.mmse(s)
-        return rate * self.quantiser.entropy(self._level(mse, noise_var)[1]) - s * mse / 2
-
-    def free_energy(self, s: Array, rate: Array, noise_var: Array) -> Array:
-        return super().free_energy(np.minimum(s, self._s[-1]), rate, noise_var)
+    def entropy(self, mse: Array, noise_var: Array, least_mse: float) -> Array:
+        level = np.maximum(mse + noise_var, least_mse)
+        return self.table.entropy(np.log(level / (self.power + noise_var)))

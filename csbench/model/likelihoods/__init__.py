@@ -1,0 +1,1 @@
+"""What measurements say about `A x`, for algorithms and for theory."""
