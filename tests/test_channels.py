@@ -1,4 +1,6 @@
-"""Quantised measurements: the output step, the theory, and the two together."""
+"""The built-in channels: the output step, the theory, and the two together."""
+
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -6,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
-from support import BINARY, SPARSE, db, draw, error_db, experiment, median_db, run
+from support import BINARY, SPARSE, db, draw, error_db, experiment, median_db, reference, run
 
 import csbench as cs
 from csbench.kernels import bins
+from csbench.model.channels.impulsive import ImpulsiveChannel
 from csbench.model.channels.quantized import QuantizedChannel
 from csbench.model.likelihoods.bins_information import BinsTable
 
@@ -115,3 +118,41 @@ def test_where_no_theory_applies_there_is_no_bound():
     report = cs.Report(run(experiment("gamp", matrix=["gaussian", "dct"], channel="sign")))
     assert report.reference == "guessing" and "so there is no bound" in " ".join(report.notes)
     assert list(report.parts["setting"]) == ["gaussian (to the replica MMSE)", "dct"]
+
+
+@pytest.mark.parametrize("noise_var", [0.0, 0.1])
+def test_the_posterior_in_a_bin_matches_simulation(noise_var):
+    problem = cs.Problem([[1.0]], [0.5], 1, bins=[[0.2, 0.9]], analog_noise_var=noise_var)
+    rng = np.random.default_rng(0)
+    z = rng.normal(-0.1, 0.5, 10**6)
+    noisy = rng.normal(z, np.sqrt(noise_var))
+    inside = z[(noisy >= 0.2) & (noisy < 0.9)]
+    found = np.ravel(problem.likelihood.posterior(-0.1, 0.25))
+    assert found == pytest.approx([inside.mean(), inside.var()], rel=0.01)
+    assert replace(problem, bins=None).likelihood is None
+
+
+@pytest.mark.parametrize("row", reference("impulsive"), ids=lambda row: str(row.Index))
+def test_the_impulsive_bound_matches_the_reference(row):
+    channel = {"name": "impulsive", "share": row.share, "ratio": row.ratio}
+    found = cs.replica(cs.BernoulliGaussian(row.sparsity), row.rate, row.noise_var, channel=channel)
+    assert found.bp_mse == pytest.approx(row.bp_mse, rel=1e-6)
+
+
+@pytest.mark.parametrize(("share", "ratio", "scale"), [(0, 1000, 1), (0.3, 1, 1), (1, 10, 10)])
+def test_impulses_of_one_size_have_the_gaussian_thresholds(share, ratio, scale):
+    found = cs.thresholds(SPARSE, 1e-6, channel=ImpulsiveChannel(share, ratio))
+    assert astuple(found) == pytest.approx(astuple(cs.thresholds(SPARSE, scale * 1e-6)), rel=1e-6)
+
+
+def test_impulses_are_drawn_as_their_likelihood_says():
+    ImpulsiveChannel().check_claims(1e-3, 0.1)
+    problem, x = draw(200, 100, 30, channel="impulsive")
+    assert np.mean((problem.y - problem.A @ x) ** 2) == pytest.approx(problem.noise_var, rel=0.2)
+    assert problem.analog_noise_var == pytest.approx(1e-3)
+
+
+@pytest.mark.parametrize("wrong", [{"share": 1.5}, {"ratio": 0.5}], ids=str)
+def test_impossible_impulses_are_refused(wrong):
+    with pytest.raises(cs.InputError, match=next(iter(wrong))):
+        ImpulsiveChannel(**wrong)

@@ -185,7 +185,7 @@ class _Iteration:
     def _sweep_with_output_step(
         self, x: Array, z: Array, live: Array, back: Array, allowance: Array
     ) -> None:
-        """Between the two products, each residual is replaced by what its likelihood makes of it."""
+        """Between the two products, each residual gives way to its likelihood's score."""
         self.sweeper.sweep(x, z, live, back, allowance, FORWARD)
         for k in live.tolist():
             y, state = self.problems[k].y, self.states[k].tolist()

@@ -1,4 +1,4 @@
-"""A rule for integrating over y. The sampler shows where y has point masses, and where a density."""
+"""A rule for integrating over y. The sampler shows where it has point masses or a density."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _AS_GOOD_AS_FLAT = 1e9
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The mean of f over y and z is that of `sum(weights * P(y | z) * f)` over `z ~ N(0, power)`."""
+    """The mean of f is that of `sum(weights * P(y | z) * f)` over `z ~ N(0, power)`."""
 
     y: Array
     weights: Array
@@ -49,7 +49,7 @@ def outcomes_of(law: Law) -> Outcomes:
         atoms = values[np.argsort(-counts, kind="stable")[: 4 * _MOST_ATOMS]]
         atoms = atoms[_density(law, atoms) > _NEGLIGIBLE]
         continuous = np.zeros(0)
-    if not 0 < atoms.size + continuous.size or atoms.size > _MOST_ATOMS:
+    if not atoms.size + continuous.size > 0 or atoms.size > _MOST_ATOMS:
         raise law.refusal("has too many distinct values for the quadrature")
     nodes = weights = np.zeros(0)
     if continuous.size:

@@ -5,6 +5,7 @@ posterior for any prediction and any variance needs no further call of the chann
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
@@ -23,6 +24,7 @@ _EXACT = 1e-8  # nats
 _NEGLIGIBLE = 25.0  # nats under the row's heaviest panel
 _MOST_PANELS = 1000  # for each measurement, on average
 _ROWS_AT_ONCE = 1024
+_PILOT_SIZE, _PILOT_REACH, _NEIGHBOURS = 2**17, 6.5, 16
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,10 @@ _SURVEY = np.dtype(
 def _tabulate_rows(
     law: Law, y: Array, deviation: float, with_tails: bool
 ) -> tuple[Array, Array, Array]:
-    # z = y is an edge, since a narrow peak on a flat background is most often there.
+    first = np.tile(deviation * _FIRST_EDGES, (y.size, 1))
     reach = np.maximum(_REACH * deviation, 2 * np.abs(y))
-    edges = np.column_stack([np.tile(deviation * _FIRST_EDGES, (y.size, 1)), y, -reach, reach])
+    # A narrow peak on a wide one shows only from close by, so the likely places are edges.
+    edges = np.column_stack([first, -reach, reach, y, _likeliest_in_pilot(law, y)])
     edges.sort(axis=1)
     row, column = np.nonzero(np.diff(edges) > 0)
     left, right = edges[row, column], edges[row, column + 1]
@@ -96,6 +99,23 @@ def _tabulate_rows(
     bounds = np.column_stack([panels[name] for name in ("left", "right", "bottom", "top")])
     coefficients = np.einsum("pn,cn->pc", heights, _TO_POWERS, order="C")
     return np.bincount(panels["row"], minlength=y.size), bounds, coefficients
+
+
+@lru_cache(maxsize=4)
+def _pilot(law: Law) -> tuple[Array, Array]:
+    """Pairs of y and z, in order of y."""
+    z = law.deviation * np.linspace(-_PILOT_REACH, _PILOT_REACH, _PILOT_SIZE)
+    y = law.sample(z, np.random.default_rng(0))
+    order = np.argsort(y, kind="stable")
+    return y[order], z[order]
+
+
+def _likeliest_in_pilot(law: Law, y: Array) -> Array:
+    """For each y, the best of the z from which the sampler drew about that value."""
+    pilot_y, pilot_z = _pilot(law)
+    near = np.add.outer(pilot_y.searchsorted(y), np.arange(_NEIGHBOURS) - _NEIGHBOURS // 2)
+    z = pilot_z.take(near, mode="clip")
+    return z[np.arange(y.size), law.log_likelihood(y[:, None], z).argmax(axis=1)]
 
 
 def _survey(row: Array, left: Array, right: Array, values: Array, first_index: int) -> Array:

@@ -52,7 +52,7 @@ class Tabulated(Likelihood):
             _, mean, left = self._panels.moments(rows, p, math.sqrt(variance))
             if np.abs(1 - left).max() > _LEAST_FALL or variance > 1e-3 * self.power:
                 return mean / math.sqrt(variance), (1 - left) / variance
-            # The prediction is so much narrower than the likelihood that its width is of no account.
+            # Beside so wide a likelihood, the prediction's own width is of no account.
             variance *= 30
 
 

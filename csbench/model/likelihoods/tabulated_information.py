@@ -155,7 +155,7 @@ def _fisher_information(law: Law, outcomes: Outcomes, panels: Panels, mse: float
 def _first_panels(
     y: Array, panels: Panels, deviation: float, spread: float
 ) -> tuple[Array, Array, Array]:
-    """Rows and ends of panels in p: those in z, with whatever is narrow blurred by the deviation."""
+    """Rows and ends of panels in p: those in z, with narrow ones blurred by the deviation."""
     cell, every_row = _CELL * deviation, np.arange(y.size)
     rows, left, right = panels.rows, panels.bounds[:, LEFT], panels.bounds[:, RIGHT]
     is_narrow = right - left < cell
