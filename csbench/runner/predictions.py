@@ -42,7 +42,7 @@ def system_of(model: Model, cell: Cell) -> System | None:
 
 
 def cell_records(model: Model, cells: Sequence[Cell], told: Prior | None) -> list[CellRecord]:
-    """`told` is the prior that the experiment states, which hints at transitions if no other does."""
+    """`told` is the experiment's stated prior, which hints at transitions if no other does."""
     alike: dict[int | tuple[int, int], list[Cell]] = defaultdict(list)
     for cell in cells:
         is_general = model.prior_at(cell) is model.prior

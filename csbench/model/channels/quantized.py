@@ -51,8 +51,8 @@ class Quantiser(Channel):
     @property
     def notes(self) -> Sequence[str]:
         return [
-            "Of the built-in algorithms, gamp uses the quantiser's bins. The others, the genie too, "
-            "take the dequantised values as linear measurements."
+            "Of the built-in algorithms, gamp uses the quantiser's bins. The others, the genie "
+            "too, take the dequantised values as linear measurements."
         ]
 
     def probe(self, rng: np.random.Generator) -> bytes:
