@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,61 +11,35 @@ import pandas as pd
 
 from csbench.errors import InputError, non_negative, real_number
 from csbench.kernels.arrays import Array
+from csbench.report.comparison_text import as_text
+from csbench.report.findings import COSTS, COUNTS, Change, Findings
+from csbench.report.same_instances import INSTANCE, require_same_instances
 from csbench.report.words import region_name
 from csbench.runner.provenance import hardware
-from csbench.runner.results import instances_differ, load
+from csbench.runner.results import load
 from csbench.runner.rows import FAILURES
 from csbench.scores.board import Scores
-from csbench.scores.changes import Outcomes, Shift, cost_shifts, is_surplus
+from csbench.scores.changes import Outcomes, Shift, cost_shifts, is_surplus, mean_shifts
 from csbench.scores.intervals import CONFIDENCE
+from csbench.scores.metrics import ScoredMetric, extra_metrics, metric_named
 from csbench.scores.table import CELL, bare, checked_results
 
 MSE_TOLERANCE_DB = 0.1
 TIME_TOLERANCE = 1.5
 _TIMER_JITTER = 1e-4  # seconds
-_COSTS = {"time": "seconds", "products": "products"}
-_TESTED_MEASURES = 3  # the score, collapses and a cost
-_SOLVE = ["algorithm", "instances", *CELL[1:], "trial"]
-_OUTCOME = ["status", "mse", "machine", *_COSTS.values()]
+_SHARE_TOLERANCE = 0.01
+_RELATIVE_TOLERANCE = 0.02  # of a metric's old mean. It is about 0.1 dB
+_SOLVE = ["algorithm", *INSTANCE]
+_OUTCOME = ["status", "mse", "machine", *COSTS.values()]
+_NEW = "_new_"  # before a column of the new run
 _LARGEST_LOG = 700  # of a ratio that a float can hold
 _EVERYWHERE = "all cells"
 _NEAR, _FAR = "cells near a transition", "cells far from a transition"
 
 
 @dataclass(frozen=True)
-class Change:
-    """One finding. `size` is in dB for "mse", a ratio for a cost, and otherwise counts solves.
-
-    `verdict` is "worse", "better", or "unclear" for a change past the tolerance that may be chance.
-    """
-
-    algorithm: str
-    measure: str
-    scope: str
-    verdict: str
-    size: float
-    low: float = np.nan
-    high: float = np.nan
-
-
-@dataclass(frozen=True)
-class Comparison:
-    changes: list[Change]
-    paired_solves: int
-    time_gates: bool
-    notes: list[str]
-
-    @property
-    def regressions(self) -> list[Change]:
-        return [
-            change
-            for change in self.changes
-            if change.verdict == "worse" and (self.time_gates or change.measure != "time")
-        ]
-
+class Comparison(Findings):
     def __str__(self) -> str:
-        from csbench.report.comparison_text import as_text
-
         return as_text(self)
 
 
@@ -73,10 +47,24 @@ def compare(
     old: "pd.DataFrame | str | os.PathLike[str]",
     new: "pd.DataFrame | str | os.PathLike[str]",
     *,
+    metric: str | None = None,
+    tolerance: float | None = None,
+    higher_is_better: bool | None = None,
     mse_tolerance_db: float = MSE_TOLERANCE_DB,
     time_tolerance: float = TIME_TOLERANCE,
 ) -> Comparison:
-    """Compare two runs, given as folders or as results. Algorithms are matched by their labels."""
+    """Compare two runs, given as folders or as results. Algorithms are matched by their labels.
+
+    The MSE is judged, and every extra metric that both runs have. `metric` names one to judge in
+    their place, and `tolerance` is the loss in it that still passes, in its own units.
+    """
+    if metric is None and (tolerance is not None or higher_is_better is not None):
+        raise InputError("tolerance and higher_is_better are for one metric. Name it with metric.")
+    if tolerance is not None:
+        tolerance = non_negative("tolerance", tolerance)
+    judges_mse = metric in (None, "mse")
+    if judges_mse and tolerance is not None:
+        mse_tolerance_db = tolerance
     mse_tolerance_db = non_negative("mse_tolerance_db", mse_tolerance_db)
     time_tolerance = real_number(
         "time_tolerance", time_tolerance, "a ratio of 1 or more", lambda r: r >= 1
@@ -84,38 +72,50 @@ def compare(
     before, after = (run if isinstance(run, pd.DataFrame) else load(run) for run in (old, new))
     before = checked_results(before)
     after = checked_results(after) if len(after) else after.reindex(columns=before.columns)
-    if len(after) and set(before["instances"].unique()).isdisjoint(after["instances"].unique()):
-        cause = instances_differ(*([s["model"] for s in _settings(r)] for r in (before, after)))
-        raise InputError(f"The two runs are on different instances: {cause}.")
+    if len(after):
+        require_same_instances(before, after)
+    metrics, notes = _judged_metrics(before, after, metric, higher_is_better)
+    outcome = list(dict.fromkeys([*_OUTCOME, *(each.name for each in metrics)]))
+    if not _agree_on_success(before, after):
+        before = before.drop(columns="success", errors="ignore")
+    elif "success" not in outcome:
+        outcome.append("success")
 
     before, after = (bare(_with_machines(run)) for run in (before, after))
     before = before[before["status"] != "skipped"]
-    attempted = after.loc[after["status"] != "skipped", [*_SOLVE, *_OUTCOME]]
-    pairs = before.merge(attempted, "left", on=_SOLVE, suffixes=("", "_new"))
-    is_paired = pairs["status_new"].notna()
-    is_unlike = is_paired & (pairs["machine"] != pairs["machine_new"])
+    attempted = after.loc[after["status"] != "skipped", [*_SOLVE, *outcome]]
+    attempted = attempted.rename(columns={name: _NEW + name for name in outcome})
+    pairs = before.merge(attempted, "left", on=_SOLVE)
+    is_paired = pairs[_NEW + "status"].notna()
+    is_unlike = is_paired & (pairs["machine"] != pairs[_NEW + "machine"])
     time_gates = not is_unlike.any() or bool((is_paired & ~is_unlike).any())
     if time_gates:
         pairs["seconds"] = pairs["seconds"].mask(is_unlike)
 
     changes = []
-    risk = (1 - CONFIDENCE) / (_TESTED_MEASURES * max(pairs["algorithm"].nunique(), 1))
+    measures = 1 + len(metrics)  # with a cost
+    if judges_mse:
+        measures += 2  # the gap, and collapses
+    risk = (1 - CONFIDENCE) / (measures * max(pairs["algorithm"].nunique(), 1))
     genie = pairs[pairs["is_genie"]]
     for name, own in pairs.groupby("algorithm", sort=False):
-        if len(missing := own[own["status_new"].isna()]):
+        if len(missing := own[own[_NEW + "status"].isna()]):
             changes.append(Change(name, "missing", _cells_of(missing), "worse", len(missing)))
-        if len(own := own[own["status_new"].notna()]):
-            runs = _Runs(name, own, genie)
+        if len(own := own[own[_NEW + "status"].notna()]):
+            runs = _Runs(name, own, genie, outcome)
             changes += runs.failures(risk)
-            changes += runs.accuracy(mse_tolerance_db, risk)
+            if judges_mse:
+                changes += runs.accuracy(mse_tolerance_db, risk)
+            for each in metrics:
+                changes += runs.metric(each, tolerance, risk)
             changes += runs.costs(time_tolerance, risk)
 
-    paired, notes = int(is_paired.sum()), []
+    paired = int(is_paired.sum())
     if is_unlike.any():
         first = pairs[is_unlike].iloc[0]
         notes.append(
             f"Time does not count for {is_unlike.sum():,} solves, whose machines differ: "
-            f"{first['machine']} against {first['machine_new']}."
+            f"{first['machine']} against {first[_NEW + 'machine']}."
         )
     if len(attempted) > paired:
         notes.append(f"{len(attempted) - paired:,} solves are in the new run only.")
@@ -129,8 +129,30 @@ def _with_machines(results: pd.DataFrame) -> pd.DataFrame:
     return results.assign(machine=hardware(results.attrs.get("machine", {})))
 
 
-def _settings(results: pd.DataFrame) -> list[dict]:
-    return list(results.attrs.get("settings", {}).values()) or [{"model": {}}]
+def _agree_on_success(before: pd.DataFrame, after: pd.DataFrame) -> bool:
+    limits = [run.attrs["success_db"] for run in (before, after) if "success_db" in run.attrs]
+    return "success" in before and "success" in after and len(set(limits)) < 2
+
+
+def _judged_metrics(
+    before: pd.DataFrame, after: pd.DataFrame, name: str | None, higher_is_better: bool | None
+) -> tuple[list[ScoredMetric], list[str]]:
+    """Those beside the MSE, and a note of each that cannot be judged."""
+    if name == "mse":
+        return [], []
+    if name is None:
+        old, new = ({each.name: each for each in extra_metrics(run)} for run in (before, after))
+        notes = [
+            f"The metric {own} is not in both runs, so it is not compared."
+            for own in sorted(old.keys() ^ new.keys())
+        ]
+        return [each for own, each in old.items() if own in new], notes
+    metric = metric_named(before, name, higher_is_better)
+    if name not in after:
+        raise InputError(f"The new run has no metric {name}.")
+    if name == "success" and not _agree_on_success(before, after):
+        raise InputError("The two runs have different success_db, so success cannot be compared.")
+    return [metric], []
 
 
 class _Runs:
@@ -139,9 +161,11 @@ class _Runs:
     The old genie comes too, as the reference where there is no bound.
     """
 
-    def __init__(self, name: str, pairs: pd.DataFrame, genie: pd.DataFrame) -> None:
+    def __init__(
+        self, name: str, pairs: pd.DataFrame, genie: pd.DataFrame, outcome: list[str]
+    ) -> None:
         self.name, ordinary = name, {"is_genie": False}
-        new = {column: pairs[f"{column}_new"] for column in _OUTCOME}
+        new = {column: pairs[_NEW + column] for column in outcome}
         reference = genie.merge(pairs[_SOLVE[1:]]).drop_duplicates(_SOLVE[1:])
         runs = [
             pairs.assign(algorithm="old", **ordinary),
@@ -150,7 +174,7 @@ class _Runs:
         if len(reference) == len(pairs):
             runs.append(reference.assign(algorithm="genie"))
         self.rows = pd.concat(runs, ignore_index=True)
-        scores = Scores(self.rows)
+        self.scores = scores = Scores(self.rows)
         self.solves = solves = scores.solves
         self.outcomes = Outcomes(
             errors=solves.error[:2],
@@ -193,9 +217,40 @@ class _Runs:
             if abs(shift.size) > tolerance_db:
                 yield self._change("mse", shift, float)
 
+    def metric(
+        self, metric: ScoredMetric, tolerance: float | None, risk: float
+    ) -> Iterator[Change]:
+        losses = self.scores.losses(metric)
+        both, (old, new) = np.all(losses.mask[:2], axis=0), losses.finite[:2]
+        if not both.any():
+            return
+        is_taken = metric.name in (*COUNTS, *COSTS)
+        measure = f"metric_{metric.name}" if is_taken else metric.name
+        if tolerance is None:
+            tolerance = _usual_tolerance(metric, old[both])
+        if metric.is_error:
+            outcomes = replace(
+                self.outcomes, errors=losses.finite[:2], both=both, in_db=np.any(both, axis=1)
+            )
+            shifts = outcomes.score_shifts(self.scopes, risk)
+        else:
+            # An infinity has no size to average, so new ones are counted as new failures are.
+            was, is_now = both & (losses.values[:2] == np.inf)
+            lost, won = is_now & ~was, was & ~is_now
+            if lost.any():
+                is_clear = not was.any() or is_surplus(int(lost.sum()), int(won.sum()), risk / 2)
+                scope = _cells_of(self.solves.cells[lost.any(axis=1)])
+                verdict = "worse" if is_clear else "unclear"
+                yield Change(self.name, measure, scope, verdict, metric.sign * math.inf)
+                risk /= 2
+            shifts = mean_shifts(new - old, both, losses.is_discrete, self.scopes, risk)
+        for shift in shifts:
+            if abs(shift.size) > tolerance:
+                yield self._change(measure, shift, lambda loss: metric.sign * loss)
+
     def costs(self, tolerance: float, risk: float) -> Iterator[Change]:
         solves = self.solves
-        costs = {k: solves.spread(self.rows[v].astype(float))[:2] for k, v in _COSTS.items()}
+        costs = {k: solves.spread(self.rows[v].astype(float))[:2] for k, v in COSTS.items()}
         # On a lazy matrix, products are the cost, and time means nothing.
         costs["time"][np.isfinite(costs["products"])] = np.nan
         for measure, cost in costs.items():
@@ -204,15 +259,23 @@ class _Runs:
                 # Single times are too noisy to list where they may be chance.
                 is_listed = shift.is_clear or shift.scope == _EVERYWHERE
                 if is_listed and abs(shift.size) > math.log(tolerance):
-                    yield self._change(measure, shift, math.exp)
+                    yield self._change(measure, shift, _ratio)
 
     def _change(self, measure: str, shift: Shift, shown: Callable[[float], float]) -> Change:
         verdict = "worse" if shift.size > 0 else "better"
-        ends = shift.size - shift.margin, shift.size + shift.margin
-        interval = (shown(min(each, _LARGEST_LOG)) for each in (shift.size, *ends))
-        return Change(
-            self.name, measure, shift.scope, verdict if shift.is_clear else "unclear", *interval
-        )
+        low, high = sorted([shown(shift.size - shift.margin), shown(shift.size + shift.margin)])
+        verdict = verdict if shift.is_clear else "unclear"
+        return Change(self.name, measure, shift.scope, verdict, shown(shift.size), low, high)
+
+
+def _ratio(logarithm: float) -> float:
+    return math.exp(min(logarithm, _LARGEST_LOG))
+
+
+def _usual_tolerance(metric: ScoredMetric, old: Array) -> float:
+    if metric.is_in_db:
+        return MSE_TOLERANCE_DB
+    return _SHARE_TOLERANCE if metric.is_share else _RELATIVE_TOLERANCE * float(np.abs(old).mean())
 
 
 def _cells_of(rows: pd.DataFrame) -> str:

@@ -2,14 +2,11 @@
 
 import math
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from csbench.report import tables
-
-if TYPE_CHECKING:
-    from csbench.report.comparison import Change, Comparison
+from csbench.report.findings import COSTS, COUNTS, Change, Findings
 
 _VERDICTS = ("worse", "unclear", "better")
 _MOST_LINES = 8  # for one algorithm, measure and verdict
@@ -21,18 +18,24 @@ _COUNTED = {
 }
 
 
-def _amount(change: "Change") -> str:
-    if change.measure not in ("mse", "time", "products"):
+def _amount(change: Change) -> str:
+    if change.measure in COUNTS:
         what = _COUNTED.get((change.measure, change.verdict), "newly stalled or 10 dB worse")
         return f"solves {what}: {change.size:,}"
-    pattern = "{:+.2f}" if change.measure == "mse" else "{:.3g}"
-    size, low, high = map(pattern.format, (change.size, change.low, change.high))
-    interval = "one trial" if math.isnan(change.low) else f"{low} to {high}"
-    amount = f"MSE {size} dB" if change.measure == "mse" else f"{change.measure} x {size}"
-    return f"{amount} ({interval})"
+    if change.measure == "mse":
+        pattern, amount = "{:+.2f}", f"MSE {change.size:+.2f} dB"
+    elif change.measure in COSTS:
+        pattern, amount = "{:.3g}", f"{change.measure} x {change.size:.3g}"
+    else:
+        pattern, amount = "{:+.3g}", f"{change.measure} {change.size:+.3g}"
+    if math.isinf(change.size):
+        return amount
+    if math.isnan(change.low):
+        return f"{amount} (one trial)"
+    return f"{amount} ({pattern.format(change.low)} to {pattern.format(change.high)})"
 
 
-def _columns(comparison: "Comparison") -> list[tables.Column]:
+def _columns(comparison: Findings) -> list[tables.Column]:
     rows = []
     ordered = sorted(
         comparison.changes, key=lambda c: (_VERDICTS.index(c.verdict), c.algorithm, c.measure)
@@ -52,29 +55,29 @@ def _columns(comparison: "Comparison") -> list[tables.Column]:
     ]
 
 
-def _summary(comparison: "Comparison") -> list[str]:
+def _summary(comparison: Findings) -> list[str]:
     worse = ", ".join(dict.fromkeys(change.algorithm for change in comparison.regressions))
     verdict = f"Regression in {worse}." if worse else "No regression."
     return [f"{verdict} Solves compared: {comparison.paired_solves:,}.", *comparison.notes]
 
 
-def as_text(comparison: "Comparison") -> str:
-    columns = _columns(comparison)
-    widths = [max(map(len, [column.heading, *column.cells])) for column in columns]
-    rows = (
-        [[column.heading for column in columns], *tables.rows(columns)]
-        if comparison.changes
-        else []
-    )
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*map(tables.one_line, _summary(comparison)), *[""] * bool(lines), *lines])
+def as_text(comparison: Findings) -> str:
+    lines = [tables.one_line(sentence) for sentence in _summary(comparison)]
+    if comparison.changes:
+        columns = _columns(comparison)
+        widths = [max(map(len, [column.heading, *column.cells])) for column in columns]
+        rows = [[column.heading for column in columns], *tables.rows(columns)]
+        lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    return "\n".join(lines)
 
 
-def as_markdown(comparison: "Comparison") -> str:
-    table = [tables.markdown(_columns(comparison)).rstrip()] * bool(comparison.changes)
-    return "\n\n".join([*map(tables.markdown_text, _summary(comparison)), *table])
+def as_markdown(comparison: Findings) -> str:
+    blocks = [tables.markdown_text(sentence) for sentence in _summary(comparison)]
+    if comparison.changes:
+        blocks.append(tables.markdown(_columns(comparison)).rstrip())
+    return "\n\n".join(blocks)
 
 
-def as_json(comparison: "Comparison") -> str:
+def as_json(comparison: Findings) -> str:
     found = {"regression": bool(comparison.regressions), **vars(comparison)}
     return msgspec.json.format(msgspec.json.encode(found)).decode()

@@ -1,4 +1,4 @@
-"""Leaderboards: each algorithm's gap, stalls, cost and rank."""
+"""Leaderboards: each algorithm's gap or other metric, stalls, cost and rank."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -11,6 +11,8 @@ from csbench.errors import unknown
 from csbench.kernels.arrays import Array
 from csbench.scores import stalls
 from csbench.scores.intervals import Gaps, Interval, decibels, share_interval
+from csbench.scores.losses import Losses, solve_losses
+from csbench.scores.metrics import ScoredMetric, chosen_metric
 from csbench.scores.ranks import Leads, leads_in_db, leads_in_share
 from csbench.scores.solves import GENIE_ERROR, Solves, masked_mean, masked_quantile
 from csbench.scores.table import CELL, SCORED_COLUMNS, bare, checked_results
@@ -19,25 +21,38 @@ _NEAR = 10**0.3  # 3 dB
 _NEAR_TRANSITION = "_is_near_transition"  # a column by which a part keeps what the whole showed
 
 
-def leaderboard(results: pd.DataFrame, by: str | list[str] | None = None) -> pd.DataFrame:
+def leaderboard(
+    results: pd.DataFrame,
+    by: str | list[str] | None = None,
+    *,
+    metric: str | None = None,
+    higher_is_better: bool | None = None,
+) -> pd.DataFrame:
     """A row per algorithm, best first; with `by` (such as "region"), one for each value of it.
 
     `gap_db` is `10 log10(mean MSE / reference)`, averaged over cells, and `reference` says what
     that is. Oracles have no `rank`, and algorithms that left cells out have no gap either.
+
+    With `metric`, ranks follow the mean of that column, which is added with `_low` and `_high`.
+    `higher_is_better` gives its direction, if the experiment did not.
     """
+    results = checked_results(results)
+    ranked_by = chosen_metric(results, metric, higher_is_better)
     if not by:
-        return Scores(results).board()
-    results = checked_results(bare(results))
+        return Scores(results).board(ranked_by)
+    results = bare(results)
     by = [by] if isinstance(by, str) else list(by)
     for name in set(by) - set(results):
         raise unknown("column", name, results)
     if results.groupby(by, dropna=False).ngroups > 1 and not _repeats_a_solve(results):
         results = Scores(results).marked
     boards = [
-        Scores(group).board().assign(**dict(zip(by, values, strict=True)))
+        Scores(group).board(ranked_by).assign(**dict(zip(by, values, strict=True)))
         for values, group in results.groupby(by, dropna=False)
     ]
     board = pd.concat(boards, ignore_index=True)
+    if "assume" in board:  # which a part lacks if none of its algorithms has one
+        board["assume"] = board["assume"].fillna("")
     return board[[*by, *board.columns.drop(by)]]
 
 
@@ -86,16 +101,21 @@ class Scores:
         }
         return self._results.assign(**marks)
 
-    def parts(self, by: str, sort: bool) -> dict[Any, pd.DataFrame]:
+    def parts(
+        self, by: str, sort: bool, metric: ScoredMetric | None = None
+    ) -> dict[Any, pd.DataFrame]:
         """For each value of a column. Only what is scored is copied, one part at a time."""
-        rows, needed = self.marked, [*SCORED_COLUMNS, _NEAR_TRANSITION, GENIE_ERROR]
+        rows, wanted = self.marked, [*SCORED_COLUMNS, "success", _NEAR_TRANSITION, GENIE_ERROR]
+        if metric:
+            wanted += [metric.name, f"guess_{metric.name}"]
+        needed = [name for name in rows if name in wanted]
         values = rows[by].dropna().drop_duplicates()
         return {
-            value: Scores(rows.loc[rows[by] == value, needed]).summary()
+            value: Scores(rows.loc[rows[by] == value, needed]).summary(metric)
             for value in (values.sort_values() if sort else values)
         }
 
-    def summary(self) -> pd.DataFrame:
+    def summary(self, metric: ScoredMetric | None = None) -> pd.DataFrame:
         """The board, with the gap that each algorithm has in its solves that did not stall."""
         solves = self.solves
         kept = solves.scored & ~solves.stalled
@@ -105,7 +125,23 @@ class Scores:
         gaps = Gaps(solves.error, kept, reference, solves.guess, none, none).averaged(enough)
         columns = _named(gaps, "unstalled_db", "unstalled_low_db", "unstalled_high_db")
         columns["may_stall"] = np.sum(self.may_stall & self._in_db, axis=1) > 0
-        return self.board().join(pd.DataFrame(columns, self._names), on="algorithm")
+        return self.board(metric).join(pd.DataFrame(columns, self._names), on="algorithm")
+
+    def losses(self, metric: ScoredMetric, as_measured: bool = False) -> Losses:
+        arrays = solve_losses(metric, self.solves, self._results, as_measured)
+        return Losses(metric, *arrays, self.is_split, self.may_stall)
+
+    def means(self, metric: ScoredMetric) -> pd.DataFrame:
+        """A metric's mean and interval, indexed by algorithm."""
+        means = self.losses(metric).averaged(self._chosen(self._cells))
+        return pd.DataFrame(_named(means, *metric.columns), self._names)
+
+    def cell_means(self, metric: ScoredMetric, as_measured: bool = False) -> pd.DataFrame:
+        """The same for each row of `cells`."""
+        means = Interval(
+            *(each[self.solves.counted] for each in self.losses(metric, as_measured).by_cell())
+        )
+        return pd.DataFrame(_named(means, *metric.columns))
 
     def _chosen(self, cells: Array) -> Array:
         return self._is_complete[:, None] & cells
@@ -165,11 +201,19 @@ class Scores:
         medians = np.array([np.median(own) if own.size else np.nan for own in known])
         return np.where(np.isfinite(medians), medians, np.nan)
 
-    def board(self) -> pd.DataFrame:
+    def _ranks(self, metric: ScoredMetric | None) -> pd.Series:
+        rank, ranked = pd.Series(pd.NA, range(self._names.size), "Int64"), self._ranked
+        if not ranked.any():
+            return rank
+        if metric is None:
+            rank[ranked] = self._leads.ranks()
+        elif (losses := self.losses(metric)).mask[np.ix_(ranked, self._cells)].any():
+            failures = self._count(~self.solves.estimated, self._cells)[ranked]
+            rank[ranked] = losses.leads(ranked, self._cells, failures).ranks()
+        return rank
+
+    def board(self, metric: ScoredMetric | None = None) -> pd.DataFrame:
         solves, in_db = self.solves, self._in_db
-        rank = pd.Series(pd.NA, range(self._names.size), "Int64")
-        if self._ranked.any():
-            rank[self._ranked] = self._leads.ranks()
         reference = masked_mean(solves.references[self.reference], solves.paired)
         medians = decibels(masked_quantile(solves.error, solves.scored, 0.5) / reference)
         scored, stalled = self._count(solves.scored, in_db), self._count(solves.stalled, in_db)
@@ -177,10 +221,19 @@ class Scores:
         exact = self._cells & solves.is_all_or_nothing
         recovery = self._count(~solves.stalled, exact), self._count(solves.scored, exact)
         not_converged = solves.spread(self._results["status"] == "not-converged", False)
-        columns = {
-            "rank": rank,
+        columns: dict[str, Any] = {
+            "rank": self._ranks(metric),
             "algorithm": self._names,
             "told": solves.algorithms["told"].to_numpy(),
+        }
+        if (solves.algorithms["assume"] != "").any():
+            columns["assume"] = solves.algorithms["assume"].to_numpy()
+        order = {"rank": True}
+        if metric:
+            means = self.means(metric)
+            columns |= {name: means[name].to_numpy() for name in metric.columns}
+            order[metric.columns[0]] = not metric.higher_is_better
+        columns |= {
             **_named(self._gaps, "gap_db", "gap_low_db", "gap_high_db"),
             "median_gap_db": masked_mean(medians, self._chosen(in_db)),
             "within_3db": share_interval(near, scored).value,
@@ -198,7 +251,7 @@ class Scores:
             **_named(share_interval(stalled, scored), "stalled", "stalled_low", "stalled_high"),
             **_named(share_interval(*recovery), "recovered", "recovered_low", "recovered_high"),
         }
-        order = {"rank": True, "gap_db": True, "recovered": False, "failures": True}
+        order |= {"gap_db": True, "recovered": False, "failures": True}
         return pd.DataFrame(columns).sort_values(
             list(order), ascending=list(order.values()), kind="stable", ignore_index=True
         )
@@ -254,6 +307,7 @@ class Scores:
         place = solves.cells[["n", "rate", "noise_var", "gamma_db", "region"]]
         table = place.iloc[cell].reset_index(drop=True)
         table.insert(0, "algorithm", self._names[algorithm])
+        table.insert(2, "m", (table["n"] * table["rate"]).round().astype(int))
         return table.assign(
             **{name: values[algorithm, cell] for name, values in by_algorithm.items()},
             **{name: values[cell] for name, values in by_cell.items()},

@@ -4,15 +4,15 @@ The instances are the same, so only the algorithm's own chance can move a solve,
 by itself. Every test gets a part of one `risk`, which bounds the chance that any raises an alarm.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc, stdtrit
+from scipy.special import bdtrc, ndtri, stdtrit
 
 from csbench.kernels.arrays import Array
-from csbench.scores.intervals import DB_PER_UNIT, decibels, log_mean
+from csbench.scores.intervals import DB_PER_UNIT, decibels, influence_on_mean, log_mean
 from csbench.scores.solves import masked_mean
 
 _COLLAPSE = 10  # times the error
@@ -78,14 +78,44 @@ class Outcomes:
 
         is_steady = not self.may_stall[cells].any()
         is_unanimous = (each[both] > _UNANIMOUS_DB).all() or (each[both] < -_UNANIMOUS_DB).all()
-        for name, members, own_risk in _each_scope(scopes, cells, risk):
-            total = variance[members].sum()
-            spread = (variance[members] ** 2 / freedom[members]).sum()
-            own_freedom = total**2 / spread if spread > 0 else freedom[members].sum()
-            margin = stdtrit(own_freedom, 1 - own_risk / 2) * np.sqrt(total) / members.size
-            size = float(change[members].mean())
-            is_clear = abs(size) > margin or (is_steady and is_unanimous)
-            yield Shift(name, size, float(margin), bool(is_clear))
+        for shift in _averaged(change, variance, freedom, _each_scope(scopes, cells, risk)):
+            yield shift._replace(is_clear=shift.is_clear or bool(is_steady and is_unanimous))
+
+
+def mean_shifts(
+    differences: Array, both: Array, is_discrete: bool, scopes: Scopes, risk: float
+) -> Iterator[Shift]:
+    """The change in a metric's mean over each scope's cells, from that of each cell and trial."""
+    cells: Any = both.any(axis=1)
+    differences, both = differences[cells], both[cells]
+    trials = both.sum(axis=1)
+    freedom = np.where(trials > 1, trials - 1, np.nan)
+    variance = np.square(influence_on_mean(differences, both)).sum(axis=1) * trials / freedom
+    # Discrete values can agree by chance, and then have no variance. So a change must also pass
+    # what giving each solve's difference a random sign would make.
+    by_chance = masked_mean(differences**2, both) / trials
+    each_scope = list(_each_scope(scopes, cells, risk))
+    shifts = _averaged(masked_mean(differences, both), variance, freedom, each_scope)
+    for shift, (_, members, own_risk) in zip(shifts, each_scope, strict=True):
+        margin = shift.margin
+        if is_discrete:
+            least = -ndtri(own_risk / 2) * np.sqrt(by_chance[members].sum()) / members.size
+            margin = float(np.maximum(margin, least))
+        yield Shift(shift.scope, shift.size, margin, abs(shift.size) > margin)
+
+
+def _averaged(
+    change: Array, variance: Array, freedom: Array, each_scope: Iterable[tuple[str, Array, float]]
+) -> Iterator[Shift]:
+    """The mean of the cells' changes in each scope, with Welch's margin."""
+    for name, members, risk in each_scope:
+        total = variance[members].sum()
+        own_freedom = freedom[members].sum()
+        if total > 0:
+            own_freedom = 1 / ((variance[members] / total) ** 2 / freedom[members]).sum()
+        margin = stdtrit(own_freedom, 1 - risk / 2) * np.sqrt(total) / members.size
+        size = float(change[members].mean())
+        yield Shift(name, size, float(margin), bool(abs(size) > margin))
 
 
 def is_surplus(lost: int, won: int, risk: float) -> bool:

@@ -51,6 +51,12 @@ def influence_on_level(errors: Array, mask: Array) -> Array:
     return np.where(mask, DB_PER_UNIT * relative / counts, 0.0)
 
 
+def influence_on_mean(values: Array, mask: Array) -> Array:
+    """By how much each trial moves its cell's mean."""
+    counts = np.maximum(mask.sum(axis=-1, keepdims=True), 1)
+    return np.where(mask, (values - masked_mean(values, mask)[..., None]) / counts, 0.0)
+
+
 @dataclass(frozen=True)
 class Gaps:
     """Errors by algorithm, cell and trial, over a reference by cell and trial.

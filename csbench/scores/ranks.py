@@ -13,13 +13,15 @@ from csbench.scores.intervals import (
     Interval,
     decibels,
     influence_on_level,
+    influence_on_mean,
     log_mean,
 )
 from csbench.scores.solves import masked_mean
 
 _RISK = 1 - CONFIDENCE
-_LEAST_LEAD_DB = 0.01  # less is a matter of where a solver stopped
+LEAST_LEAD_DB = 0.01  # less is a matter of where a solver stopped
 _LARGE_LEAD_DB = 3
+_ROUNDING = 1e-9  # of a mean
 _DRAWS = 2000
 _MOST_SIMULATED = 60  # algorithms. Past it, Bonferroni's correction is nearly the same
 
@@ -64,7 +66,36 @@ def leads_in_db(
     is_telling = trials >= np.where(failures > failures[:, None], 2, enough)
     is_ahead = (lead > margin) | is_far_ahead
     is_ahead |= _wins_every_trial(by_trial, among=is_telling & ~is_ahead & (lead > 0))
-    is_ahead &= lead >= _LEAST_LEAD_DB
+    is_ahead &= lead >= LEAST_LEAD_DB
+    return Leads(lead, margin, is_ahead | is_ahead.T)
+
+
+def leads_in_mean(
+    losses: Array, paired: Array, means: Array, is_discrete: bool, least_lead: float
+) -> Leads:
+    """`losses` are finite, by algorithm, cell and trial. Their true `means` may be infinite."""
+    count, used = len(losses), paired.any(axis=0)
+    with np.errstate(invalid="ignore"):
+        lead = np.where(means == means[:, None], 0, means - means[:, None])
+    if (trials := int(used.sum())) < 2 or count < 2:
+        return Leads(lead, np.full_like(lead, np.nan), np.zeros_like(lead, bool))
+    influence = influence_on_mean(losses, paired).mean(axis=1)
+    covariance = influence @ influence.T * trials / (trials - 1)
+    critical = _critical_value(covariance)
+    margin = stdtrit(trials - 1, ndtr(critical)) * np.sqrt(_of_differences(covariance))
+    if is_discrete:
+        # Trials that agree by chance have no variance. As in McNemar's test, the lead must also
+        # pass what giving each solve's difference a random sign would make.
+        terms = (losses * paired / paired.sum(axis=1, keepdims=True)).reshape(count, -1)
+        by_chance = np.sqrt(_of_differences(terms @ terms.T)) / len(paired)
+        margin = np.maximum(margin, critical * by_chance)
+
+    finite = masked_mean(losses, paired).mean(axis=1)
+    is_ahead = (finite - finite[:, None] > margin) | (means == np.inf)
+    if trials >= math.log2(count * (count - 1) / _RISK):  # its own disasters buy no rival a tie
+        by_trial = masked_mean(losses.transpose(0, 2, 1), paired.T)[:, used]
+        is_ahead |= _wins_every_trial(by_trial, among=~is_ahead & (lead > 0))
+    is_ahead &= lead > np.maximum(least_lead, _ROUNDING * np.abs(finite))
     return Leads(lead, margin, is_ahead | is_ahead.T)
 
 

@@ -13,7 +13,7 @@ from csbench.runner.rows import FAILURES
 from csbench.scores.table import CELL
 
 EXACT = 1e-14  # of the MSE of guessing: below it, errors are rounding
-RECOVERED = 1e-4  # of the MSE of guessing, where the bound is negligible
+RECOVERED = 1e-4  # of the MSE of guessing, where the bound is negligible and `success` is absent
 # A discrete signal's MMSE falls this far under the noise. It then comes from wrong symbols too rare
 # for any run to meet.
 _FAR_UNDER_THE_NOISE = 1e-3
@@ -62,6 +62,8 @@ class Solves:
     """By cell and trial."""
     known_genie: Array
     """By cell and trial: the genie's error, if these are a part of results that had it."""
+    success: Array
+    """1 or 0, by the experiment's own limit. NaN if the results do not say."""
 
     @classmethod
     def of(cls, results: pd.DataFrame) -> "Solves":
@@ -81,9 +83,11 @@ class Solves:
         paired: Any = (present | ~entered[:, :, None]).all(axis=0) & present.any(axis=0)
         described = [*CELL, "gamma_db", "snr_db", "region", "mmse", "bp_mse", "genie_is_sound"]
         described.append("channel")
-        known_genie = results.get(GENIE_ERROR, pd.Series(np.nan, results.index))
+        absent = pd.Series(np.nan, results.index)
+        known_genie = results.get(GENIE_ERROR, absent)
+        of_algorithm = ["algorithm", "told", "assume", "is_genie"]
         return cls(
-            algorithms=results.drop_duplicates("algorithm")[["algorithm", "told", "is_genie"]],
+            algorithms=results.drop_duplicates("algorithm")[of_algorithm],
             cells=results.iloc[np.unique(cell, return_index=True)[1]][described],
             places=places,
             mse=_spread(places, results["mse"].where(has_estimate), np.nan),
@@ -93,6 +97,7 @@ class Solves:
             counted=entered & paired.any(axis=1),
             guess=np.fmax.reduce(_spread(places, results["guess_mse"], np.nan)),
             known_genie=np.fmax.reduce(_spread(places, known_genie, np.nan)),
+            success=_spread(places, results.get("success", absent).astype(float), np.nan),
         )
 
     def spread(self, values: pd.Series, fill: float | bool = np.nan) -> Array:
@@ -167,7 +172,9 @@ class Solves:
         limit = stall_limit(good, self.guess_level)[:, None]
         is_lost = ~self.estimated & (self.is_all_or_nothing[:, None] | (limit < self.guess))
         has_signal = self.guess_level[:, None] > 0
-        return self.scored & (is_lost | (np.where(has_signal, self.error, self.mse) > limit))
+        is_far = np.where(has_signal, self.error, self.mse) > limit
+        is_judged = self.is_all_or_nothing[:, None] & ~np.isnan(self.success)
+        return self.scored & (is_lost | np.where(is_judged, self.success == 0, is_far))
 
 
 def _spread(places: tuple[Array, ...], values: pd.Series, fill: float | bool) -> Array:

@@ -14,6 +14,7 @@ _OPTIONAL = {
     "setting": "",
     "instances": "",
     "channel": "gaussian",
+    "assume": "",
     "products": np.nan,
     "bp_mse": np.nan,
     "snr_db": np.nan,
@@ -39,8 +40,9 @@ def checked_results(results: pd.DataFrame) -> pd.DataFrame:
         raise InputError("There are no results to score yet.")
     if absent := {name: value for name, value in _OPTIONAL.items() if name not in results}:
         results = results.assign(**absent)
-    if results["setting"].hasnans:  # as after a trip through CSV
-        results = results.assign(setting=results["setting"].astype(object).fillna(""))
+    for name in ("setting", "assume"):
+        if results[name].hasnans:  # as after a trip through CSV
+            results = results.assign(**{name: results[name].astype(object).fillna("")})
     if results.groupby("setting")["instances"].nunique().max() > 1:
         raise InputError("These results come from different instances, so they cannot be compared.")
     return results
