@@ -98,6 +98,8 @@ def report(
     /,
     *more: Path,
     out: Path | None = None,
+    metric: str | None = None,
+    at: Annotated[list[str] | None, Parameter(json_list=False)] = None,
     rate: float | None = None,
     gamma_db: float | None = None,
     n: int | None = None,
@@ -113,14 +115,32 @@ def report(
         Further folders with the same instances, to merge with it.
     out
         Where to write. By default, the first folder.
+    metric
+        The column to rank by, such as psnr or success. By default, the gap.
+    at
+        The value of a swept parameter for the figures to show, as k=10. It may be repeated.
     rate
         With gamma-db, n and setting, what a figure shows of an axis that it does not run along.
     """
+    from csbench.report.contents import require_pickable
     from csbench.report.report import Report
     from csbench.runner.results import load
 
-    made = Report(load(folder, *more), rate=rate, gamma_db=gamma_db, n=n, setting=setting)
-    _present(made, out or folder)
+    results, picks = load(folder, *more), dict(map(_name_and_value, at or ()))
+    require_pickable(results, list(picks))
+    options: dict[str, Any] = {"rate": rate, "gamma_db": gamma_db, "n": n, "setting": setting}
+    options |= picks
+    _present(Report(results, metric=metric, **options), out or folder)
+
+
+def _name_and_value(pick: str) -> tuple[str, float | str]:
+    name, equals, value = (each.strip() for each in pick.partition("="))
+    if not equals:
+        raise InputError(f"--at takes a name and a value, as k=10, not {pick!r}.")
+    try:
+        return name, float(value)
+    except ValueError:
+        return name, value
 
 
 def _present(made: "Report", out: Path | None) -> None:
@@ -142,6 +162,8 @@ def compare(
     /,
     *,
     format: Literal["text", "markdown", "json"] = "text",
+    metric: str | None = None,
+    tolerance: float | None = None,
     mse_tolerance_db: float | None = None,
     time_tolerance: float | None = None,
 ) -> int:
@@ -155,6 +177,10 @@ def compare(
         The folder of results to judge.
     format
         What to print.
+    metric
+        The one metric to judge. By default, the MSE and every extra metric that both runs have.
+    tolerance
+        The loss in that metric that still passes, in its own units.
     mse_tolerance_db
         The loss in MSE that still passes. By default, 0.1.
     time_tolerance
@@ -165,7 +191,8 @@ def compare(
     if old.resolve() == new.resolve():
         raise InputError("Give two folders: a run compared with itself always passes.")
     tolerances = {"mse_tolerance_db": mse_tolerance_db, "time_tolerance": time_tolerance}
-    found = comparison.compare(old, new, **{k: v for k, v in tolerances.items() if v is not None})
+    given: dict[str, Any] = {name: value for name, value in tolerances.items() if value is not None}
+    found = comparison.compare(old, new, metric=metric, tolerance=tolerance, **given)
     print(getattr(comparison_text, f"as_{format}")(found))
     return FAILED if found.regressions else 0
 
@@ -325,7 +352,7 @@ def _one_of(**options: Any) -> tuple[str, Any]:
 
 @app.command(name="list")
 def list_everything() -> None:
-    """List the algorithms, priors, matrices, channels, signals, metrics and built-in experiments."""
+    """List the algorithms, priors, matrices, channels, signals, metrics and experiments."""
     from csbench.report.listing import show_listing
 
     show_listing(Console())

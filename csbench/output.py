@@ -69,6 +69,15 @@ class Output:
         """Delete what csbench wrote under or beside `name`, unless it has been changed since."""
         self._remove_copies(self._place(name))
 
+    def remove_earlier(self, subfolder: str) -> None:
+        """Delete what csbench wrote in a subfolder before this time, unless it has been changed."""
+        for path in list(self._place(f"{subfolder}/any").parent.glob("*")):
+            name = self.name_of(path)
+            is_earlier = name in self._digests and name not in self._settled
+            if is_earlier and _has_digest(path, self._digests[name]):
+                path.unlink(missing_ok=True)
+                self._settled[name] = set()
+
     def adopt(self, name: str) -> None:
         """Count a file as csbench's own, as it now is."""
         path = self._place(name)

@@ -42,13 +42,25 @@ def _predictions(system: System, is_fitted: bool) -> dict[str, tuple[Prediction,
         # Several phases make the LASSO's prediction slow; it is smooth, and needs less.
         effort = (_POINTS // 2, 2) if len(prior.phases) == 1 else (7, 0)
         found["LASSO prediction"] = (lambda *at: lasso_prediction(prior, *at).mse, *effort)
-    if system.channel.edges is None:  # the genie itself is linear
+    if system.channel.why_no_genie is None:  # the genie itself is linear
         found["genie limit"] = (lambda *at: bounds(prior, *at).genie_mse, _POINTS, 2)
     if is_fitted:  # nothing is a bound then
         return {name + _FITTED: found[name] for name in found if name.endswith("prediction")}
     if system.matrix.borrows_bound:
         return {_BORROWED: found["MMSE"]}
     return found
+
+
+def stored(cells: pd.DataFrame) -> pd.DataFrame:
+    """As `curves`, from what the run stored for these cells. A cell with no bound breaks a line."""
+    points = cells.drop_duplicates(["slice", "facet", "x"])
+    has_bound = points["reference"] == "mmse"
+    tables = [
+        points[["slice", "facet", "x"]].assign(curve=name, mse_db=points[column].where(has_bound))
+        for name, column in (("MMSE", "reference_db"), ("BP prediction", "bp_mse_db"))
+    ]
+    table = pd.concat(tables, ignore_index=True).round({"mse_db": 3})
+    return table[table.groupby(["slice", "facet", "curve"])["mse_db"].transform("count") > 0]
 
 
 def curves(

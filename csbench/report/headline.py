@@ -1,12 +1,14 @@
 """Who wins where, and how much room is left. Each sentence rests on an interval."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from csbench.report import tables
 from csbench.report.words import REFERENCES
+from csbench.scores.metrics import ScoredMetric
 from csbench.text import listed
 
 _CLOSE_DB = 1.0
@@ -14,14 +16,26 @@ _SKEWED_DB = 3
 _MOST_PLACES = 6
 
 
-def headline(board: pd.DataFrame, kind: str, parts: Mapping[str, pd.DataFrame]) -> str:
+def headline(
+    board: pd.DataFrame,
+    kind: str,
+    parts: Mapping[str, pd.DataFrame],
+    metric: ScoredMetric | None = None,
+) -> str:
     """`parts` has a board for each place of one `kind`, such as the region, and comes first."""
     best = {place: top for place, own in parts.items() if len(top := _winners(own))}
-    sentences = list(_by_place(kind, best))
+    contenders = board["rank"].notna().sum()
+    if kind == "setting" and len(best) > _MOST_PLACES:
+        sentences = list(_counted_settings(best, contenders > 1, counts_close=metric is None))
+    elif metric:
+        sentences = list(_leaders_by_place(kind, best)) if contenders > 1 else []
+    else:
+        sentences = list(_by_place(kind, best))
     if len(winners := _winners(board)):
-        sentences += _overall(
-            winners, is_alone=board["rank"].notna().sum() == 1, has_parts=bool(best)
-        )
+        if metric:
+            sentences += _overall_by(metric, winners, contenders == 1, has_parts=bool(best))
+        else:
+            sentences += _overall(winners, contenders == 1, has_parts=bool(best))
     return (
         " ".join(sentences)
         or "No algorithm is ranked with a valid estimate, so there is no winner."
@@ -66,6 +80,24 @@ def _overall(winners: pd.DataFrame, is_alone: bool, has_parts: bool) -> Iterator
         yield f"It {stalls}."
 
 
+def _overall_by(
+    metric: ScoredMetric, winners: pd.DataFrame, is_alone: bool, has_parts: bool
+) -> Iterator[str]:
+    name, *rivals = winners["algorithm"]
+    start = f"Over all cells, {name}" if has_parts else name
+    value, low, high = winners[metric.columns].iloc[0]
+    shown = tables.pattern(metric).format
+    mean = f"a mean of {shown(value)}{' dB' if metric.is_in_db else ''}"
+    if not math.isnan(low):
+        mean += f" ({shown(low)} to {shown(high)})"
+    if is_alone:
+        yield f"{start} has {mean} in {metric.name}."
+    else:
+        yield f"{start} ranks first by {metric.name}, with {mean}."
+    if rivals:
+        yield f"The trials cannot tell it from {listed(rivals)}."
+
+
 def _stalls(row: pd.Series) -> str:
     """What a reader needs to know if stalls set the mean, or could."""
     if row["stalls"] and row["stalled"] > 0.5:
@@ -86,11 +118,43 @@ def _places(kind: str, places: list[str]) -> str:
     return f"at N = {names}" if kind == "N" else f"with {names}"
 
 
+def _is_close(row: pd.Series) -> bool:
+    return bool(row["reference"] == "mmse" and row["gap_high_db"] <= _CLOSE_DB)
+
+
+def _counted_settings(
+    best: dict[str, pd.DataFrame], has_rivals: bool, counts_close: bool
+) -> Iterator[str]:
+    """For too many settings to name."""
+    if has_rivals:
+        alone = Counter(top["algorithm"].iloc[0] for top in best.values() if len(top) == 1)
+        counts = [f"{name} is first alone in {count}" for name, count in alone.most_common(1)]
+        counts += [f"{name} in {count}" for name, count in alone.most_common()[1:]]
+        if counts:
+            yield f"Of {len(best)} settings, {listed(counts, _MOST_PLACES)}."
+        if shared := len(best) - alone.total():
+            yield f"First place is shared in {shared} of {len(best)} settings."
+    if counts_close and (close := sum(_is_close(top.iloc[0]) for top in best.values())):
+        yield (
+            f"The best is within {_CLOSE_DB:g} dB of the replica MMSE in {close} of "
+            f"{len(best)} settings."
+        )
+
+
+def _leaders_by_place(kind: str, best: dict[str, pd.DataFrame]) -> Iterator[str]:
+    places = defaultdict(list)
+    for place, top in best.items():
+        places[tuple(sorted(top["algorithm"]))].append(place)
+    for names, own in places.items():
+        verb = "ranks first" if len(names) == 1 else "share first place"
+        yield f"{listed(names)} {verb} {_places(kind, own)}."
+
+
 def _by_place(kind: str, best: dict[str, pd.DataFrame]) -> Iterator[str]:
     close, others = defaultdict(list), []
     for place, top in best.items():
         first = top.iloc[0]
-        if first["reference"] == "mmse" and first["gap_high_db"] <= _CLOSE_DB:
+        if _is_close(first):
             close[first["algorithm"]].append(place)
         else:
             others.append(place)

@@ -39,7 +39,8 @@ def gap_maps(
         return None
     tiles, chosen = [], (0, 0)
     for index, ((label, n), own) in enumerate(sizes := cells.groupby(["setting", "n"], sort=False)):
-        chosen = max(chosen, ((label == wanted.get("setting")) + (n == wanted.get("n")), index))
+        matches = sum([label == wanted.get("setting"), n == wanted.get("n")])
+        chosen = max(chosen, (matches, index))
         (left, right), (bottom, top) = _edges(own["rate"], 0.02), _edges(own["gamma_db"], 5)
         shown = own[["algorithm", "rate", "gamma_db", "gap_db"]].round({"gap_db": 2})
         tiles.append(shown.assign(slice=index, left=left, right=right, bottom=bottom, top=top))
@@ -155,7 +156,7 @@ def head_to_head(pairs: pd.DataFrame, names: list[str]) -> Figure | None:
         pairs["clear"], np.where(pairs["lead_db"] > 0, "row wins", "row loses"), "cannot tell"
     )
     shown = [
-        f"{lead:+z.{1 + (abs(lead) < 1)}f}" if clear else "="
+        f"{lead:+z.{2 if abs(lead) < 1 else 1}f}" if clear else "="
         for lead, clear in zip(pairs["lead_db"], pairs["clear"], strict=True)
     ]
     scale = {

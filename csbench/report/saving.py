@@ -3,19 +3,15 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from csbench.model.priors.base import Prior
 from csbench.output import output_folder
 from csbench.report import bundle, drawing, tables
+from csbench.report.contents import Contents
 from csbench.report.first_release import adopt_report
 from csbench.report.markdown import markdown
 from csbench.report.page import page
 from csbench.report.phase_figures import theory_builders
-from csbench.report.report_figures import NAMES
-
-if TYPE_CHECKING:
-    from csbench.report.report import Report
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class SavedFigures:
     notices: list[str]
 
 
-def save_report(report: "Report", folder: "str | os.PathLike[str]") -> SavedReport:
+def save_report(report: Contents, folder: "str | os.PathLike[str]") -> SavedReport:
     with output_folder(folder) as output:
         adopt_report(output)
         # These need no figure, so they do not wait for one.
@@ -44,8 +40,8 @@ def save_report(report: "Report", folder: "str | os.PathLike[str]") -> SavedRepo
         if drawn.bundle.files:
             script = drawn.bundle.files["js"].decode()
             bundle.keep(script)
-        names = dict.fromkeys([*NAMES, *report.figures])  # with any that the user has added
-        links = drawing.save(drawn, names, output, "figures/")
+        links = drawing.save(drawn, report.figures, output, "figures/")
+        output.remove_earlier("figures")  # of other axes or metrics, which would now mislead
         output.write("leaderboard.md", markdown(report, links, drawn.left_out))
         notices = _shortcomings(report.built, drawn, script)
         path = output.write("index.html", page(report, drawn, script, notices))

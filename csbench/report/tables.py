@@ -1,19 +1,23 @@
 """The leaderboard as people read it, and as Markdown, LaTeX and CSV. Users' text stays text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
+from csbench.scores.metrics import ScoredMetric
 from csbench.text import printable
 
 GAP = ["gap_db", "gap_low_db", "gap_high_db"]
 STALLED = ["stalled", "stalled_low", "stalled_high"]
 RECOVERED = ["recovered", "recovered_low", "recovered_high"]
+ASSUMES = "assumes"
 _INTERVAL_WIDTH, _WIDEST = 17, 80  # in characters
 _ROWS_AT_ONCE = 50_000
+_FORMULA = re.compile(r"^(?=\s*[-=+@]|[\t\r])")
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -54,7 +58,9 @@ def one_line(words: str) -> str:
 def _duration(seconds: float) -> str:
     if pd.isna(seconds):
         return "-"
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:,.{int(seconds < 100)}f} s"
+    if seconds < 0.9995:
+        return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds:,.1f} s" if seconds < 100 else f"{seconds:,.0f} s"
 
 
 def intervals(heading: str, table: pd.DataFrame, pattern: str) -> Column:
@@ -66,19 +72,24 @@ def intervals(heading: str, table: pd.DataFrame, pattern: str) -> Column:
     return Column(heading, cells, table.iloc[:, 0].astype(float).tolist())
 
 
-def board_columns(board: pd.DataFrame) -> list[Column]:
+def pattern(metric: ScoredMetric) -> str:
+    if metric.is_share and metric.worst is not None:
+        return "{:.1%}"
+    return "{:z.2f}" if metric.is_in_db else "{:z.4g}"
+
+
+def board_columns(board: pd.DataFrame, metric: ScoredMetric | None = None) -> list[Column]:
     columns = [
         numbers("rank", board["rank"], "{:.0f}"),
         text("algorithm", board["algorithm"]),
         text("told", board["told"]),
     ]
-    has_recovery = board["recovered"].notna().any()
-    if board["gap_db"].notna().any() or not has_recovery:
-        columns.append(intervals("gap (dB)", board[GAP], "{:z.2f}"))
-        columns.append(numbers("median", board["median_gap_db"]))
-        columns.append(numbers("in 3 dB", board["within_3db"], "{:.0%}"))
-    if has_recovery:
-        columns.append(intervals("recovered", board[RECOVERED], "{:.0%}"))
+    if "assume" in board:
+        columns.append(text(ASSUMES, board["assume"]))
+    if metric:
+        columns.append(intervals(one_line(metric.title), board[metric.columns], pattern(metric)))
+    else:
+        columns += _gap_columns(board)
     has_products = board["products"].notna().any()
     if board["seconds"].notna().any() or not has_products:
         seconds = board["seconds"].tolist()
@@ -88,24 +99,51 @@ def board_columns(board: pd.DataFrame) -> list[Column]:
     return [*columns, numbers("failed", board["failures"], "{:,.0f}")]
 
 
+def _gap_columns(board: pd.DataFrame) -> list[Column]:
+    columns, has_recovery = [], board["recovered"].notna().any()
+    if board["gap_db"].notna().any() or not has_recovery:
+        columns.append(intervals("gap (dB)", board[GAP], "{:z.2f}"))
+        columns.append(numbers("median", board["median_gap_db"]))
+        columns.append(numbers("in 3 dB", board["within_3db"], "{:.0%}"))
+    if has_recovery:
+        columns.append(intervals("recovered", board[RECOVERED], "{:.0%}"))
+    return columns
+
+
+def metric_columns(names: pd.Series, means: Mapping[ScoredMetric, pd.DataFrame]) -> list[Column]:
+    """Each algorithm's mean of each metric, with its interval."""
+    columns = [
+        intervals(one_line(metric.title), table.reindex(names), pattern(metric))
+        for metric, table in means.items()
+    ]
+    return _narrowest(names, columns)
+
+
 def part_columns(
     names: pd.Series, parts: dict[str, pd.DataFrame], measure: list[str], pattern: str
 ) -> list[Column]:
     """Each algorithm's `measure`, with its interval, in each part of an experiment that has it."""
-    tables = {
-        title: part.set_index("algorithm")[measure].reindex(names)
+    columns = [
+        intervals(one_line(title), part.set_index("algorithm")[measure].reindex(names), pattern)
         for title, part in parts.items()
         if part[measure[0]].notna().any()
-    }
-    across, down = (sum(max(len(k), _INTERVAL_WIDTH) + 2 for k in keys) for keys in (tables, names))
+    ]
+    return _narrowest(names, columns)
+
+
+def _narrowest(names: pd.Series, columns: list[Column]) -> list[Column]:
+    """With a row for each algorithm, or turned if that makes a wide table narrower."""
+    headings = [column.heading for column in columns]
+    across, down = (
+        sum(max(len(key), _INTERVAL_WIDTH) + 2 for key in keys) for keys in (headings, names)
+    )
     if across <= max(_WIDEST, down):
-        return [
-            text("algorithm", names),
-            *(intervals(one_line(k), v, pattern) for k, v in tables.items()),
-        ]
-    turned = pd.concat(tables)  # to keep it narrow
-    by_algorithm = (intervals(one_line(name), turned.xs(name, level=1), pattern) for name in names)
-    return [text("", tables), *by_algorithm]
+        return [text("algorithm", names), *columns]
+    turned = [text("", headings)]
+    for row, name in enumerate(names):
+        values = [column.numbers[row] for column in columns if column.numbers]
+        turned.append(Column(one_line(name), [column.cells[row] for column in columns], values))
+    return turned
 
 
 def rows(columns: list[Column]) -> list[tuple[str, ...]]:
@@ -143,14 +181,16 @@ def latex(columns: list[Column]) -> str:
 
 
 def csv(table: pd.DataFrame, header: bool = True) -> str:
-    """With an apostrophe before any label that a spreadsheet would run as a formula."""
-    labels = {
-        name: table[name].astype(str).str.replace(r"^(?=\s*[-=+@]|[\t\r])", "'", regex=True)
-        for name in ("algorithm", "setting")
-        if name in table
-    }
-    safe = table.assign(**labels)
+    """With an apostrophe before any text that a spreadsheet would run as a formula."""
+    labels = [name for name, dtype in table.dtypes.items() if not is_numeric_dtype(dtype)]
+    safe = table.rename(columns=_not_a_formula)
+    for name in labels:
+        safe[_not_a_formula(name)] = table[name].map(_not_a_formula)
     return safe.to_csv(index=False, header=header, float_format="%.6g", lineterminator="\n")
+
+
+def _not_a_formula(cell: object) -> object:
+    return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -2,14 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from csbench.report import setting_words
-from csbench.runner.rows import FAILURES, Machine
+from csbench.runner.rows import FAILURES, SUCCESS_DB, Machine
+from csbench.scores.metrics import ScoredMetric
 from csbench.scores.table import bare
 from csbench.theory.replica import NO_REGION
 
@@ -25,7 +26,9 @@ def region_name(region: int) -> str:
     return "No region" if region == NO_REGION else f"Region {region}"
 
 
-def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
+def notes(
+    results: pd.DataFrame, board: pd.DataFrame, metrics: Sequence[ScoredMetric] = ()
+) -> Iterator[str]:
     """What a reader must know to read the table rightly."""
     if (stored := results.attrs.get("stored", 0)) < results.attrs.get("solves", 0):
         yield f"The run is unfinished: {stored:,} of {_solves(results.attrs['solves'])}."
@@ -40,9 +43,12 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
     if (contenders["gap_db"] < 0).any():
         yield "A gap can be negative: the bound is for large N, and trials scatter."
     if board["recovered"].notna().any():
+        limit = "it is 40 dB below guessing"
+        if "success" in results:
+            limit = f"its NMSE is under {results.attrs.get('success_db', SUCCESS_DB):g} dB"
         yield (
-            "Where the bound is zero or nearly, a solve recovers the signal if it is 40 dB below "
-            "guessing. Those cells have no gap."
+            f"Where the bound is zero or nearly, a solve recovers the signal if {limit}. "
+            "Those cells have no gap."
         )
     if board["stalls"].any():
         yield "A solve stalls if it ends nearer in dB to guessing than to the reference."
@@ -51,6 +57,7 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
             "exact-mmse is the optimum at its size. Its gap shows how far that size is from the "
             "large-N limit, and no algorithm can gain it back."
         )
+    yield from _metric_notes(results, metrics)
     reasons = _reasons_for_skipping(results)
     for row in board.itertuples():
         name = row.algorithm
@@ -69,6 +76,24 @@ def notes(results: pd.DataFrame, board: pd.DataFrame) -> Iterator[str]:
             yield f"{name} did not converge in {_solves(row.not_converged)}, scored as it stopped."
         if row.failures:
             yield f"{name} failed in {_solves(row.failures)}, scored as if it had guessed."
+
+
+def _metric_notes(results: pd.DataFrame, metrics: Sequence[ScoredMetric]) -> Iterator[str]:
+    rows = bare(results)
+    for metric in (metric for metric in metrics if not metric.is_error):
+        if metric.name == "success":
+            limit = results.attrs.get("success_db", SUCCESS_DB)
+            yield f"A solve is a success if its NMSE is under {limit:g} dB."
+        lacks_value = rows[metric.name].isna() & rows["status"].isin(["ok", "not-converged"])
+        if lacks_value.any():
+            messages = rows.get("message", pd.Series("", rows.index))[lacks_value].fillna("")
+            raised = messages[messages.str.contains("The metric .* raised")]
+            cause = "raised an error" if len(raised) == len(messages) else "has no value"
+            count = _solves(len(messages))
+            note = f"The metric {metric.name} {cause} in {count}, scored as failures."
+            if len(raised):
+                note += f" The first: {raised.iloc[0].partition(' raised ')[2]}"
+            yield note
 
 
 def _reasons_for_skipping(results: pd.DataFrame) -> dict[str, str]:
@@ -121,7 +146,10 @@ def _how_to_repeat(results: pd.DataFrame, row: pd.Series) -> str:
         cell["setting"] = setting if source else repr(setting)
     if not source:
         arguments = ", ".join(f"{key}={value}" for key, value in cell.items())
-        return f"Its problem is experiment.instance({arguments}).problem"
+        return (
+            f"Repeat it with experiment.solve({row['algorithm']!r}, {arguments}). "
+            f"Its problem is experiment.instance({arguments}).problem"
+        )
     options = [f"--{key.replace('_', '-')}={value}" for key, value in cell.items()]
     return "Repeat it with: " + shlex.join(
         ["csbench", "debug", *options, "--", source, row["algorithm"]]

@@ -13,6 +13,7 @@ from csbench.scores.metrics import ScoredMetric
 from csbench.scores.ranks import LEAST_LEAD_DB, Leads, leads_in_db, leads_in_mean
 from csbench.scores.solves import EXACT, Solves
 
+_LEAST_ERROR = 1e-300
 _HUGE = 1e150  # past it a square overflows, so a value counts as infinite
 
 
@@ -30,7 +31,7 @@ class Losses:
 
     @cached_property
     def finite(self) -> Array:
-        """With each infinity at the furthest finite value in its cell, so that it has a variance."""
+        """With each infinity at the furthest finite value in its cell, to give variances."""
         known = np.where(self.mask & np.isfinite(self.values), self.values, np.nan)
         known = np.concatenate([known, self.guess[None]])
         least, most = (
@@ -71,19 +72,20 @@ class Losses:
             one = np.ones_like(self.guess)
             return Gaps(self.finite, self.mask, one, self.guess, self.is_split, self.may_stall)
         seen = np.where(self.mask, self.finite, np.nan)
-        least, most = np.fmin.reduce(seen, axis=2), np.fmax.reduce(seen, axis=2)
+        least: Array = np.fmin.reduce(seen, axis=2)
+        most: Array = np.fmax.reduce(seen, axis=2)
         if not self.metric.is_share:
             stalled = np.fmax(most, np.fmax.reduce(self.guess, axis=1))
-            most = np.where(self.may_stall, stalled, most)
-            return Means(self.finite, self.mask, least, most, np.zeros_like(self.may_stall))
+            worst = np.where(self.may_stall, stalled, most)
+            return Means(self.finite, self.mask, least, worst, np.zeros_like(self.may_stall))
         # Only a share that scatters clear of both its ends is trusted to stay near what was seen.
         bottom, top = sorted([0, self.metric.sign])
         is_bounded = self.may_stall | (least == most) | (least == bottom) | (most == top)
-        least, most = np.where(is_bounded, bottom, least), np.where(is_bounded, top, most)
-        return Means(self.finite, self.mask, least, most, is_bounded)
+        best, worst = np.where(is_bounded, bottom, least), np.where(is_bounded, top, most)
+        return Means(self.finite, self.mask, best, worst, is_bounded)
 
     def _as_metric(self, loss: Interval, solves: Array, axis: int | tuple[int, int]) -> Interval:
-        """An infinite value makes the mean infinite, with no interval. A bad one outweighs a good."""
+        """An infinite value makes an infinite mean, with no interval. A bad one prevails."""
         is_infinite = [np.any(solves & (self.values == end), axis) for end in (np.inf, -np.inf)]
         mean = np.select(is_infinite, [np.inf, -np.inf], loss.value)
         low, high = (np.where(np.isinf(mean), np.nan, end) for end in (loss.low, loss.high))
@@ -97,14 +99,16 @@ class Losses:
 def solve_losses(
     metric: ScoredMetric, solves: Solves, results: pd.DataFrame, as_measured: bool
 ) -> tuple[Array, Array, Array]:
-    """The values, mask and guess of `Losses`. `as_measured` leaves failures out, and caps nothing."""
+    """The values, mask and guess of `Losses`. `as_measured` has no failures and no cap."""
     values = metric.sign * solves.spread(results[metric.name].astype(float))
     values = np.where(solves.estimated, values, np.nan)
     values = np.where(np.abs(values) > _HUGE, np.copysign(np.inf, values), values)
     if metric.is_error:
-        guess = _error_of_guessing(values, solves)
+        guess = (
+            _guessed_nmse(values, solves) if metric.name == "nmse" else solves.references["guess"]
+        )
         has_no_signal = (solves.estimated & np.isnan(values)).any(axis=0)  # and so no NMSE
-        values = np.maximum(values, EXACT * guess)
+        values = np.maximum(values, np.maximum(EXACT * guess, _LEAST_ERROR))
         if not as_measured:
             values = np.where(has_no_signal, np.nan, np.fmin(values, guess))
     else:
@@ -116,13 +120,11 @@ def solve_losses(
     return values, solves.scored & ~np.isnan(values), guess
 
 
-def _error_of_guessing(errors: Array, solves: Solves) -> Array:
-    """In the units of `errors`. Where no solve shows their scale, an NMSE's is 1."""
+def _guessed_nmse(nmse: Array, solves: Solves) -> Array:
+    """Where no solve shows the signal's power, it is 1, as for a prior of mean zero."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        scales = errors / solves.mse
+        scales = nmse / solves.mse
     scale = np.fmax.reduce(np.where(np.isfinite(scales) & (scales > 0), scales, np.nan))
-    if np.array_equal(errors, solves.mse, equal_nan=True):
-        return solves.references["guess"]
     return np.where(np.isnan(scale), 1.0, scale * solves.references["guess"])
 
 
