@@ -63,7 +63,7 @@ def parameter_axis(name: str, cells: pd.DataFrame, sweep: Sweep) -> Axis:
     scale = {"type": "log"} if _is_geometric(values) else {}
     encoding = number("x", name, nice=False, padding=12, **scale)
     if len(values) <= _MOST_TICKS:
-        encoding["axis"] = {"values": values.tolist(), "format": "~g"}
+        encoding["axis"] = {"values": values.tolist(), "format": ".6~g"}
     cells = cells.assign(x=x, facet=facet, panel=settings.map(lines))
     return Axis(name, encoding, cells, ["panel", *CELL_AXES])
 

@@ -147,7 +147,8 @@ def _leaders_by_place(kind: str, best: dict[str, pd.DataFrame]) -> Iterator[str]
         places[tuple(sorted(top["algorithm"]))].append(place)
     for names, own in places.items():
         verb = "ranks first" if len(names) == 1 else "share first place"
-        yield f"{listed(names)} {verb} {_places(kind, own)}."
+        where = f"in every {kind}" if len(own) == len(best) > 1 else _places(kind, own)
+        yield f"{listed(names)} {verb} {where}."
 
 
 def _by_place(kind: str, best: dict[str, pd.DataFrame]) -> Iterator[str]:

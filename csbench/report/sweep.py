@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,22 +33,22 @@ class Sweep:
         values = self.values[name].dropna().infer_objects()
         return is_numeric_dtype(values) and not is_bool_dtype(values)
 
-    @property
+    @cached_property
     def axes(self) -> list[str]:
         """The parameters that are all that differs between some settings."""
         return [name for name in self._varying if self.lines([name]).duplicated().any()]
 
-    @property
+    @cached_property
     def numeric_axes(self) -> list[str]:
         return [name for name in self.axes if self.is_numeric(name)]
 
-    @property
+    @cached_property
     def is_grid(self) -> bool:
         """Whether the settings are one model, and differ only in swept parameters that all have."""
         is_whole = bool(self._varying) and self.values[self._varying].notna().all(axis=None)
         return is_whole and self.lines(self._varying).nunique() == 1
 
-    @property
+    @cached_property
     def side_by_side(self) -> str | None:
         """A parameter of text with so few values that one figure can show them all."""
         for name in self.axes:

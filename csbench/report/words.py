@@ -79,8 +79,10 @@ def notes(
 
 
 def _metric_notes(results: pd.DataFrame, metrics: Sequence[ScoredMetric]) -> Iterator[str]:
-    rows = bare(results)
-    for metric in (metric for metric in metrics if not metric.is_error):
+    rows, metrics = bare(results), [metric for metric in metrics if not metric.is_error]
+    if metrics and rows["status"].isin(FAILURES).any():
+        yield "By a metric, a failure scores the worst of guessing and the algorithm's own values."
+    for metric in metrics:
         if metric.name == "success":
             limit = results.attrs.get("success_db", SUCCESS_DB)
             yield f"A solve is a success if its NMSE is under {limit:g} dB."
