@@ -142,3 +142,10 @@ def test_a_run_is_reported_by_its_metrics_without_the_users_code(cli, write, tmp
     drawn = texts((tmp_path / "out/figures/nmse-rate.svg").read_text())
     assert any(text.startswith("sparsity=0.2") for text in drawn)
     assert cli("report", "out", "--at", "sparsity")[0] == 2
+
+
+def test_without_built_in_parts_the_stored_bound_is_drawn_along_the_rate():
+    results = synthetic({"a": np.tile(SCATTER, (3, 1))})
+    results["mmse"] = np.where(results["rate"] == 0.51, np.nan, results["rate"])
+    theory = cs.Report(results).figures["mse-rate"].spec["layer"][0]["data"]["values"]
+    assert [point["mse_db"] for point in theory] == [-3.01, None, -2.84]

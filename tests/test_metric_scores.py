@@ -74,6 +74,11 @@ def test_intervals_cover(declared, draw, mean):
         assert found["f_low"].min() >= 0 and found["f_high"].max() <= 1
 
 
+def test_many_steady_cells_narrow_an_interval():
+    found = board(measured({"a": np.random.default_rng(0).normal(size=(100, 10))})).loc["a"]
+    assert found["psnr_high"] - found["psnr_low"] < 6 / np.sqrt(1000)
+
+
 @pytest.mark.parametrize("is_binary", [False, True])
 def test_equal_algorithms_share_first_place(is_binary):
     rng, shared = np.random.default_rng(2), []

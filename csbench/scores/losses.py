@@ -76,13 +76,13 @@ class Losses:
         most: Array = np.fmax.reduce(seen, axis=2)
         if not self.metric.is_share:
             stalled = np.fmax(most, np.fmax.reduce(self.guess, axis=1))
-            worst = np.where(self.may_stall, stalled, most)
-            return Means(self.finite, self.mask, least, worst, np.zeros_like(self.may_stall))
+            worst = np.where(self.may_stall, stalled, np.nan)
+            return Means(self.finite, self.mask, np.full_like(worst, np.nan), worst)
         # Only a share that scatters clear of both its ends is trusted to stay near what was seen.
         bottom, top = sorted([0, self.metric.sign])
         is_bounded = self.may_stall | (least == most) | (least == bottom) | (most == top)
-        best, worst = np.where(is_bounded, bottom, least), np.where(is_bounded, top, most)
-        return Means(self.finite, self.mask, best, worst, is_bounded)
+        best, worst = np.where(is_bounded, bottom, np.nan), np.where(is_bounded, top, np.nan)
+        return Means(self.finite, self.mask, best, worst)
 
     def _as_metric(self, loss: Interval, solves: Array, axis: int | tuple[int, int]) -> Interval:
         """An infinite value makes an infinite mean, with no interval. A bad one prevails."""

@@ -1,7 +1,7 @@
 """95% intervals for the plain mean of a metric."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import betaincinv
@@ -15,52 +15,49 @@ from csbench.scores.solves import masked_mean
 class Means:
     """Finite values by algorithm, cell and trial.
 
-    The interval is the wider of Student's and Gaffke's. That one adds an unseen trial at the end of
-    the cell's range, so it allows for skew, and for what a short run has not met.
+    The interval is the wider of Student's and Gaffke's. That one adds an unseen trial at each end,
+    so it allows for skew, and for what a short run has not met.
     """
 
     values: Array
     mask: Array
     least: Array
-    """By algorithm and cell, as are the next two: the range of an unseen trial."""
+    """By algorithm and cell, as is the next: the ends of what an unseen trial could give.
+
+    Where one is NaN, that trial is like the most extreme that was seen.
+    """
     most: Array
-    is_bounded: Array
-    """Whether that range is all that can happen, so that Gaffke's interval is enough."""
-
-    @cached_property
-    def _means(self) -> Array:
-        return masked_mean(self.values, self.mask)
-
-    @cached_property
-    def _influences(self) -> tuple[Array, Array]:
-        """Of all cells, and of those that need Student's interval."""
-        influence = influence_on_mean(self.values, self.mask)
-        return influence, np.where(self.is_bounded[:, :, None], 0, influence)
 
     def by_cell(self) -> Interval:
-        return _interval(self._means, self.least, self.most, *self._influences, self.mask)
+        return self._interval(lambda by_cell: by_cell, self.mask)
 
     def averaged(self, chosen: Array) -> Interval:
         """Over each algorithm's `chosen` cells. They share a matrix, so a trial is one draw."""
-        mean, least, most = (
-            masked_mean(each, chosen) for each in (self._means, self.least, self.most)
-        )
-        influence, unbounded = (
-            masked_mean(each.transpose(0, 2, 1), chosen[:, None, :]) for each in self._influences
-        )
-        has_trial = np.any(self.mask & chosen[:, :, None], axis=1)
-        return _interval(mean, least, most, influence, unbounded, has_trial)
 
+        def over_cells(by_cell: Array) -> Array:
+            return masked_mean(by_cell.transpose(0, 2, 1), chosen[:, None, :])
 
-def _interval(
-    mean: Array, least: Array, most: Array, influence: Array, unbounded: Array, has_trial: Array
-) -> Interval:
-    trials = has_trial.sum(axis=-1)
-    margin = student_margin(unbounded, trials)
-    deviations = influence * trials[..., None]
-    above = _gaffke_margin(deviations, most - mean, trials)
-    below = _gaffke_margin(-deviations, mean - least, trials)
-    return Interval(mean, mean - np.maximum(margin, below), mean + np.maximum(margin, above))
+        return self._interval(over_cells, np.any(self.mask & chosen[:, :, None], axis=1))
+
+    def _interval(self, combined: Callable[[Array], Array], has_trial: Array) -> Interval:
+        """`combined` takes an array by algorithm, cell and trial, and keeps the trials last."""
+        trials = has_trial.sum(axis=-1)
+        means = masked_mean(self.values, self.mask)[:, :, None]
+        influence = influence_on_mean(self.values, self.mask)
+        # Where both ends are known, Gaffke's interval is enough.
+        is_unbounded = np.isnan(self.least + self.most)[:, :, None]
+        student = student_margin(combined(np.where(is_unbounded, influence, 0)), trials)
+
+        def margin(sign: int, end: Array) -> Array:
+            is_as_seen = np.isnan(end)
+            seen = combined(np.where(is_as_seen, sign * influence, 0)).max(axis=-1) * trials
+            beyond = combined(np.where(is_as_seen, 0, sign * (end - means)))[..., 0]
+            deviations = sign * combined(influence) * trials[..., None]
+            return np.maximum(student, _gaffke_margin(deviations, seen + beyond, trials))
+
+        mean = combined(means)[..., 0]
+        below, above = margin(-1, self.least[:, :, None]), margin(1, self.most[:, :, None])
+        return Interval(mean, mean - below, mean + above)
 
 
 def _gaffke_margin(deviations: Array, unseen: Array, trials: Array) -> Array:
