@@ -53,7 +53,9 @@ def prior_with(**methods):
 def test_a_sampler_alone_serves_what_needs_no_denoiser():
     problem, x = draw(prior=Sampler())
     twin = cs.Problem(problem.A, problem.y, problem.noise_var, SPARSE)
-    assert problem.prior.power == pytest.approx(0.1, rel=0.02) and not problem.prior.is_uncorrelated
+    assert (
+        problem.prior.power == pytest.approx(0.1, rel=0.02) and not problem.prior.has_even_moments
+    )
     assert np.array_equal(problem.magnitudes, np.abs(x))
     for name in ("lmmse", "lasso"):
         assert_allclose(cs.solve(name, problem).x, cs.solve(name, twin).x, atol=3e-3)

@@ -31,7 +31,7 @@ def test_each_setting_has_its_own_bound_and_leaderboard():
     report = cs.Report(results, setting="condition=30")
     assert list(report.parts["setting"]) == ["condition=1", "condition=30", "condition=1000"]
     assert "conjectured" in " ".join(report.notes)
-    assert "condition=1000" in report.figures["mse-setting"].svg
+    assert ">1000<" in report.figures["mse-setting"].svg
     assert "mse-rate" not in report.figures  # it would be one point of that figure
 
     worse = results.assign(

@@ -15,6 +15,7 @@ from csbench.algorithms import gamp_solver
 from csbench.algorithms.gamp_solver import Beliefs
 from csbench.algorithms.registry import register
 from csbench.kernels.arrays import Array
+from csbench.kernels.denoise import chance_of_components
 from csbench.linear.products import Products
 from csbench.model.estimate import Estimate
 from csbench.model.priors.learning import LearnedMixture
@@ -61,7 +62,11 @@ def em_gamp(problem: Problem, *, tol: float = 1e-4, max_iter: int | None = None)
             learned.append(LearnedMixture(*map(np.array, start)))
             return partial(learned[-1].denoise_into, *arrays)
 
-        return Beliefs(0.0, power, denoiser, None)
+        def support_probability(r: Array, snr: Array) -> Array:
+            table = learned[-1].table
+            return chance_of_components(table, np.arange(table.shape[1]) > 0, r, snr)
+
+        return Beliefs(0.0, power, denoiser, None, support_probability)
 
     linear = Problem.trusted(A=problem.A, y=problem.y)
     (estimate,) = gamp_solver.solve([linear], beliefs, tol, max_iter)

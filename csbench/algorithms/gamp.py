@@ -23,7 +23,9 @@ def gamp(
     def beliefs(own: Sequence[Problem], _: Products) -> Beliefs:
         noise = "noise_var" if own[0].likelihood is None else "analog_noise_var"
         noise_vars = required(own, noise, "gamp needs")
-        return Beliefs(prior.mean, prior.variance, prior.denoiser, noise_vars)
+        return Beliefs(
+            prior.mean, prior.variance, prior.denoiser, noise_vars, prior.support_probability
+        )
 
     return gamp_solver.solve([_as_taken(each) for each in problems], beliefs, tol, max_iter)
 

@@ -40,6 +40,7 @@ class Beliefs:
     denoiser: Callable[[Array, Array, Array, Array], Callable[[], None]]
     noise_vars: Sequence[float] | None
     """None has the noise learned."""
+    support_probability: Callable[[Array, Array], Array | None]
 
 
 BeliefsOf = Callable[[Sequence[Problem], Products], Beliefs]
@@ -114,6 +115,8 @@ class _Iteration:
         self.z, self.s = np.zeros((2, *products.y.shape))
         self.work_space = np.empty((4, count, products.n))
         self.outcomes, self.restarts = np.zeros(count, np.int64), [0] * count
+        self.last_inputs = np.zeros((count, 2, products.n))
+        """Each problem's r and snr, when it last went through the denoiser."""
         self.likelihoods = [self._by_strip(problem) for problem in problems]
         for k in range(count):
             self._start(k, least_misfit=math.inf, iterations=0)
@@ -150,7 +153,10 @@ class _Iteration:
         back = np.empty((len(states), self.energy.shape[1]))
         while live.size and (left := max_iter - int(states[live[0], rules.ITERATIONS])):
             self._until_one_ends(live, back, tol, left)
-            for k in live.tolist():
+            is_last = states[live[0], rules.ITERATIONS] >= max_iter
+            for place, k in enumerate(live.tolist()):
+                if is_last or outcomes[k] != rules.RUNNING:
+                    self.last_inputs[k] = self.work_space[:2, place]
                 if outcomes[k] == rules.DIVERGED and self.restarts[k] < _MOST_RESTARTS:
                     self._restart(k)
             live = live[outcomes[live] == rules.RUNNING]
@@ -206,9 +212,12 @@ class _Iteration:
         state = self.states[k].tolist()
         converged = self.outcomes[k] == rules.CONVERGED and self._is_true_rest(k, state)
         fits = not self.restarts[k] and state[rules.MISFIT] <= 2 * state[rules.LEAST_MISFIT]
-        x = self.x[k] if converged or fits else self.vectors[k, rules.BEST_X]
+        x, inputs = self.x[k], self.last_inputs[k]
+        if not (converged or fits):  # it is no posterior's, so the prior's probabilities stand
+            x, inputs = self.vectors[k, rules.BEST_X], np.zeros_like(inputs)
+        support = self.beliefs.support_probability(*inputs)
         learned = {"noise_var": state[rules.NOISE_VAR]} if state[rules.LEARNS_NOISE] else {}
-        return Estimate(x, int(state[rules.ITERATIONS]), converged, learned)
+        return Estimate(x, int(state[rules.ITERATIONS]), converged, learned, support)
 
     def _is_true_rest(self, k: int, state: list[float]) -> bool:
         """Whether steps have ceased because x is BP's answer, and not for some other reason."""

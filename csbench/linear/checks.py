@@ -28,7 +28,9 @@ def for_one_problem(A: Any) -> Any:
     dtype = np.dtype(np.float32 if array.dtype == np.float32 else float)
     if array.dtype != dtype or not array.flags.c_contiguous:
         require_memory(array.size * dtype.itemsize, "A {} x {} matrix".format(*array.shape))
-    return read_only(np.ascontiguousarray(array, dtype))
+    array = np.ascontiguousarray(array, dtype)
+    require_finite("A", array)
+    return read_only(array)
 
 
 def for_sharing(name: str, A: Any) -> Any:
@@ -38,7 +40,10 @@ def for_sharing(name: str, A: Any) -> Any:
         A.data, A.indices, A.indptr = map(protected_copy, (A.data, A.indices, A.indptr))
         return A
     if not hasattr(A, "matvec"):
-        return protected_copy(_array(name, A), float)
+        array = _array(name, A)
+        require_memory(8 * array.size, "A {} x {} matrix".format(*array.shape))
+        require_finite(name, array)
+        return protected_copy(array, float)
     from csbench.linear.operator import Operator
 
     own = _operator(name, A)
@@ -56,7 +61,6 @@ def _array(name: str, value: Any) -> Array:
     array = real_array(name, value)
     if array.ndim != 2 or not array.size:
         raise InputError(f"{name} must be an M x N matrix, not an array of shape {array.shape}.")
-    require_finite(name, array)
     return array
 
 

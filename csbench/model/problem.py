@@ -62,7 +62,9 @@ class Problem:
         if self.components is not None:
             if self.prior is None:
                 raise InputError("components are indices into the prior, so give the prior too.")
-            count = len(self.prior.marginal.weights)
+            if (mixture := checked["prior"].components) is None:
+                raise InputError(f"The {self.prior.name} prior has no components.")
+            count = len(mixture.weights)
             wanted = f"indices of the prior's {count} components"
             checked["components"] = _labels("components", self.components, n, why, count, wanted)
         if self.analog_noise_var is not None:

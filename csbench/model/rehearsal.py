@@ -19,10 +19,10 @@ _SCALE_TOLERANCE = 0.03
 _CHECKED_SHAPE = Cell(1000, 500, 0.0)
 
 
-def rehearse(settings: Sequence[tuple[Model, Cell]], metrics: Sequence[Metric]) -> None:
-    """Each part is tried once, in the first cell that has it."""
+def rehearse(settings: Sequence[tuple[Model, Sequence[Cell]]], metrics: Sequence[Metric]) -> None:
+    """Each part is drawn in the first cell that has it. Its claims are checked in all."""
     tried: set[int] = set()
-    for model, cell in settings:
+    for model, (cell, *_) in settings:
         parts = {"prior": model.prior, **{part.kind: part for part in model.parts}}
         for kind, draw in _draws(model, cell).items():
             if kind in model.users_code and id(parts[kind]) not in tried:
@@ -30,11 +30,27 @@ def rehearse(settings: Sequence[tuple[Model, Cell]], metrics: Sequence[Metric]) 
                 _require_repeatable(f"The {model.name_of(kind)} {kind}", draw)
                 if kind == "matrix" and model.matrix.standing != "absent":
                     _require_standard_scale(model)
-    model, cell = settings[0]
+    _check_claims(settings)
+    model, (cell, *_) = settings[0]
     instance = Trial(model, cell, 0).instance(cell)
     estimate = 0.9 * instance.x + 0.01 * np.random.default_rng(0).standard_normal(cell.n)
     for metric in metrics:
         metric.values(Estimate(estimate, 1), instance)
+
+
+def _check_claims(settings: Sequence[tuple[Model, Sequence[Cell]]]) -> None:
+    priors = set()
+    channels: dict[object, tuple[Model, Cell]] = {}
+    for model, cells in settings:
+        for cell in cells:
+            if "prior" in model.users_code and (prior := model.prior_at(cell)):
+                priors.add((prior, cell.n))
+            if "channel" in model.users_code:
+                channels.setdefault((id(model.channel), cell.noise_var), (model, cell))
+    for prior, n in priors:
+        prior.check_claims(n)
+    for model, cell in channels.values():
+        model.channel.check_claims(cell.noise_var or 0, model.measured_power(cell))
 
 
 def _draws(model: Model, cell: Cell) -> dict[str, Callable[[np.random.Generator], Array]]:

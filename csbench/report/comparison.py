@@ -134,6 +134,11 @@ def _agree_on_success(before: pd.DataFrame, after: pd.DataFrame) -> bool:
     return "success" in before and "success" in after and len(set(limits)) < 2
 
 
+def _is_same_metric(name: str, before: pd.DataFrame, after: pd.DataFrame) -> bool:
+    keys = {run.attrs.get("metrics", {}).get(name, {}).get("key") for run in (before, after)}
+    return len(keys - {None}) < 2
+
+
 def _judged_metrics(
     before: pd.DataFrame, after: pd.DataFrame, name: str | None, higher_is_better: bool | None
 ) -> tuple[list[ScoredMetric], list[str]]:
@@ -146,10 +151,18 @@ def _judged_metrics(
             f"The metric {own} is not in both runs, so it is not compared."
             for own in sorted(old.keys() ^ new.keys())
         ]
-        return [each for own, each in old.items() if own in new], notes
+        notes += [
+            f"The metric {own} has other code or parameters in the new run, so it is not compared."
+            for own in sorted(old.keys() & new.keys())
+            if not _is_same_metric(own, before, after)
+        ]
+        shared = (own for own in old if own in new and _is_same_metric(own, before, after))
+        return [old[own] for own in shared], notes
     metric = metric_named(before, name, higher_is_better)
     if name not in after:
         raise InputError(f"The new run has no metric {name}.")
+    if not _is_same_metric(name, before, after):
+        raise InputError(f"The metric {name} has other code or parameters in the new run.")
     if name == "success" and not _agree_on_success(before, after):
         raise InputError("The two runs have different success_db, so success cannot be compared.")
     return [metric], []

@@ -49,7 +49,7 @@ def _system(setting: dict[str, Any]) -> System | None:
         return None
     if (system := built_in_system(setting["model"], setting["users_code"])) is None:
         return None
-    if system.channel.why_no_genie is not None and system.channel.edges is None:
+    if not system.channel.bound_is_quick:
         return None  # its bound takes seconds for each noise level, so the stored ones are drawn
     # A borrowed line is drawn under its owner's name, so it is true in every cell.
     if setting["why_cells_have_no_bound"] and not system.matrix.borrows_bound:

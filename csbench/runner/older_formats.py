@@ -38,7 +38,8 @@ def built_in_system(model: dict[str, Any], users_code: dict[str, str]) -> System
     """For drawing theory between the cells, where it covers a model that is all built in."""
     parts = [built_in_part(kind, model, users_code) for kind in ("prior", "matrix", "channel")]
     try:
-        return None if None in parts else System.of(*parts)
+        # A prior that depends on the problem's shape has no theory without one, and says so.
+        return None if None in parts or not parts[0].phases else System.of(*parts)
     except NotApplicable:
         return None
 

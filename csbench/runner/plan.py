@@ -130,7 +130,7 @@ def make_plan(design: Design, settings: Sequence[Setting], assumed: Assumed) -> 
     digests = {words: str(Fingerprint(each, by_value=True)) for words, each in assumptions.items()}
     models = {setting.model.key: setting.model for setting in settings}
     if not design.is_built_in:
-        rehearse([(each.model, each.cells[0]) for each in settings], [each for _, each in metrics])
+        rehearse([(each.model, each.cells) for each in settings], [each for _, each in metrics])
     planned = [_planned(setting, [each for _, each in metrics]) for setting in settings]
     parts = Parts(models, metrics, {"": THE_TRUTH, **assumptions})
     every_part = list(

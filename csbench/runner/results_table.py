@@ -51,7 +51,11 @@ def _facts(header: Header, outcomes: Outcomes) -> dict[str, Any]:
         "model": header.settings[0].model,
         "settings": {each.label: _without_cells(each) for each in header.settings},
         "metrics": {
-            each.name: {"higher_is_better": each.higher_is_better, "worst": each.worst}
+            each.name: {
+                "higher_is_better": each.higher_is_better,
+                "worst": each.worst,
+                "key": each.key,
+            }
             for each in (*_ALWAYS_MEASURED, *header.metrics)
         },
     }

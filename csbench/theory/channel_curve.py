@@ -9,12 +9,12 @@ import numpy as np
 
 from csbench.kernels.arrays import Array
 from csbench.model.channels.base import Channel
-from csbench.model.priors.mixture import Mixture
+from csbench.model.priors.scalar_channel import ScalarChannel
 from csbench.theory.scanned import ScannedCurve
 
 
 class ChannelCurve(ScannedCurve):
-    def __init__(self, mixture: Mixture, channel: Channel, power: float) -> None:
+    def __init__(self, mixture: ScalarChannel, channel: Channel, power: float) -> None:
         super().__init__(mixture)
         self.information = channel.information(power)
         # Where the channel cannot say, no root is taken to be exact without being looked for.

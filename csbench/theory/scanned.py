@@ -7,7 +7,7 @@ level. A fold narrower than the table's step, right beside a cusp, goes unseen.
 import numpy as np
 
 from csbench.kernels.arrays import Array
-from csbench.model.priors.mixture import Mixture
+from csbench.model.priors.scalar_channel import ScalarChannel
 from csbench.theory.curve import Curve, Turns, curve_of
 from csbench.theory.roots import find_root
 
@@ -17,7 +17,7 @@ _LEAST_MSE = 1e-200  # of the prior's variance
 
 
 class ScannedCurve(Curve):
-    def __init__(self, mixture: Mixture) -> None:
+    def __init__(self, mixture: ScalarChannel) -> None:
         vars(self).update(vars(curve_of(mixture)))
         self.least_mse = _LEAST_MSE * mixture.variance
 

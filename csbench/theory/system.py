@@ -11,7 +11,7 @@ from csbench.model import catalog
 from csbench.model.channels.base import Channel
 from csbench.model.matrices.base import Matrix
 from csbench.model.priors.base import Prior, checked_prior
-from csbench.model.priors.mixture import Mixture
+from csbench.model.priors.scalar_channel import ScalarChannel
 from csbench.theory.channel_curve import ChannelCurve
 from csbench.theory.curve import Curve, curve_of
 
@@ -80,7 +80,7 @@ class System:
             return str(refusal).removesuffix(".")
         return None
 
-    def curve(self, mixture: Mixture | None = None) -> Curve:
+    def curve(self, mixture: ScalarChannel | None = None) -> Curve:
         """That of the prior itself, or of a mixture that stands for it."""
         mixture = mixture or self.prior.phases[0][1]
         if self.channel.adds_gaussian_noise:
@@ -90,7 +90,7 @@ class System:
 
 
 @lru_cache(maxsize=256)
-def _linear_curve(system: System, mixture: Mixture) -> Curve:
+def _linear_curve(system: System, mixture: ScalarChannel) -> Curve:
     if system.is_iid_with_gaussian_noise:
         return curve_of(mixture)
     from csbench.theory.spectral import SpectralCurve

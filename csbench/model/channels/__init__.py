@@ -1,1 +1,1 @@
-"""What becomes of `A x` before an algorithm sees it. Each module here is searched for built-in ones."""
+"""What becomes of `A x` before an algorithm sees it."""

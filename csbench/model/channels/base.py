@@ -31,6 +31,8 @@ class Channel(Part):
     """
 
     kind = "channel"
+    bound_is_quick = False
+    """Whether figures can afford its theory at many noise levels."""
 
     def sample(self, z: Array, noise_var: float, rng: np.random.Generator) -> Array:
         """The measurements of `z = A x`, with all their randomness from `rng`."""
@@ -131,6 +133,8 @@ def _linear_model(law: Law) -> LinearModel:
 @dataclass(frozen=True)
 class GaussianChannel(Channel):
     """Gaussian noise, and nothing else."""
+
+    bound_is_quick = True
 
     def observe(self, z: Array, noise_var: float, power: Power, rng: np.random.Generator) -> Array:
         return self.sample(z, noise_var, rng)

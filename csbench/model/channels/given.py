@@ -11,9 +11,9 @@ from csbench.files import Data
 from csbench.kernels.arrays import Array
 from csbench.model.cell import Cell
 from csbench.model.channels.base import GaussianChannel, Power
+from csbench.model.histogram import MARGIN
 from csbench.model.matrices.base import Matrix
 from csbench.model.signals.base import Signal
-from csbench.model.signals.histogram import MARGIN
 from csbench.model.stack import FromStack, Stack
 
 _ROUNDING = 1e-10  # of the measurements' power

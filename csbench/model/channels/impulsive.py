@@ -22,6 +22,7 @@ _MOST_RATIO = 1e12
 class ImpulsiveChannel(Channel):
     """Gaussian noise, with `ratio` times the variance in a random `share` of the measurements."""
 
+    bound_is_quick = True
     share: float = 0.05
     ratio: float = 1000.0
 

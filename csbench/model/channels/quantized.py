@@ -19,6 +19,8 @@ MAX_BITS = 16
 
 
 class Quantiser(Channel):
+    bound_is_quick = True
+
     @property
     def edges(self) -> Array:
         """From -inf to inf, in deviations of the input: evenly spaced, and symmetric about zero."""

@@ -13,10 +13,10 @@ from csbench.linear.checks import for_sharing
 from csbench.linear.maps import first_rows, scrambled, size_of
 from csbench.machine import require_memory
 from csbench.model.cell import Cell
+from csbench.model.moments import rounded
 from csbench.model.part import Part
 from csbench.model.priors.base import Prior
 from csbench.model.signals.base import Signal
-from csbench.model.signals.moments import rounded
 from csbench.model.tables import with_defaults
 
 PROBED_CELL = Cell(16, 2, 0.0)

@@ -13,11 +13,11 @@ from csbench.linear.protected import protected_array
 from csbench.model.cell import Cell
 from csbench.model.matrices.base import Ensemble
 from csbench.model.matrices.coupling import Coupling, choose
+from csbench.model.moments import rounded
 from csbench.model.priors.base import Prior
 from csbench.model.priors.mixtures import BernoulliGaussian
 from csbench.model.registry import register_part
 from csbench.model.signals.base import Signal
-from csbench.model.signals.moments import rounded
 
 MAX_BLOCKS = 500
 

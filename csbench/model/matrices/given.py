@@ -12,9 +12,9 @@ from csbench.linear.checks import for_sharing
 from csbench.linear.maps import first_rows, is_sparse, size_of
 from csbench.model.cell import Cell
 from csbench.model.matrices.base import Matrix
+from csbench.model.moments import rounded
 from csbench.model.priors.base import Prior
 from csbench.model.signals.base import Signal
-from csbench.model.signals.moments import rounded
 from csbench.model.stack import FromStack, Stack
 
 

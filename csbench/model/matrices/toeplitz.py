@@ -10,10 +10,10 @@ from csbench.kernels.arrays import Array
 from csbench.linear.protected import protected_array
 from csbench.model.cell import Cell
 from csbench.model.matrices.base import Ensemble
+from csbench.model.moments import rounded
 from csbench.model.priors.base import Prior
 from csbench.model.registry import register_part
 from csbench.model.signals.base import Signal
-from csbench.model.signals.moments import rounded
 
 _ENTRIES_AT_ONCE = 2**18
 
@@ -49,10 +49,7 @@ class ToeplitzMatrix(Ensemble):
     def measured_power(self, cell: Cell, prior: Prior | None, signal: Signal) -> float:
         """The mean of `x^T C x / N`, where `C[i, j] = correlation^|i - j|`."""
         n, moments, lags = cell.n, signal.moments(cell), np.arange(1, cell.n)
-        lagged = moments.lagged
-        if lagged is None:
-            of_one_pair = (moments.squared_sum - n * moments.power) / max(n * (n - 1), 1)
-            lagged = of_one_pair * (n - lags)
+        lagged = moments.of_one_pair(n) * (n - lags) if moments.lagged is None else moments.lagged
         return rounded(moments.power + 2 * self.correlation**lags @ lagged / n)
 
     @property

@@ -1,1 +1,1 @@
-"""Distributions of the signal. Each module here is searched for built-in ones."""
+"""Distributions of the signal."""

@@ -13,13 +13,13 @@ from csbench.errors import InputError, NotApplicable, real_number
 from csbench.finite import finite_array
 from csbench.kernels.arrays import Array
 from csbench.model.checks import non_negative_array, vector
+from csbench.model.histogram import HISTOGRAM_WINS
 from csbench.model.part import Part
 from csbench.model.priors import claims
 from csbench.model.priors.mixture import Mixture
 from csbench.model.priors.sampled import Sampled, examples
 from csbench.model.priors.scalar_channel import ScalarChannel
 from csbench.model.registry import is_built_in
-from csbench.model.signals.histogram import HISTOGRAM_WINS
 from csbench.model.truth import Truth
 
 _USUAL_LENGTH = 4096
@@ -128,9 +128,13 @@ class Prior(Part, ABC):
         return self.variance + self.mean**2
 
     @property
-    def is_uncorrelated(self) -> bool:
-        """Whether its entries are known to be alike and uncorrelated."""
+    def has_even_moments(self) -> bool:
+        """Whether all its entries, and all pairs of them, are known to have the same moments."""
         return _claimed(self) is not None
+
+    def squared_sum(self, n: int) -> float:
+        """The mean square of the sum of the entries, where they are so alike."""
+        return n * self.variance + (n * self.mean) ** 2
 
     @property
     def marginal(self) -> Mixture:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from csbench.errors import InputError
 from csbench.kernels.arrays import Array
 from csbench.model.priors.base import Prior, in_rows
 from csbench.model.priors.mixture import Mixture
@@ -22,7 +23,9 @@ class MixturePrior(Prior):
         return self.marginal
 
     def check_claims(self, n: int) -> None:
-        """It samples from its own claim."""
+        """It samples from its own claim, so a subclass's `sample` would never be used."""
+        if type(self).sample is not MixturePrior.sample:
+            raise InputError(f"To give the {self.name} prior its own sample, subclass cs.Prior.")
 
     @property
     def channel(self) -> Mixture:
@@ -70,7 +73,7 @@ class MixturePrior(Prior):
         return self.marginal.variance
 
     @property
-    def is_uncorrelated(self) -> bool:
+    def has_even_moments(self) -> bool:
         return True  # entries that share a block have zero means
 
     @property

@@ -7,9 +7,9 @@ import numpy as np
 
 from csbench.errors import InputError
 from csbench.kernels.arrays import Array
+from csbench.model.histogram import most_noise_for_a_histogram_to_win
+from csbench.model.moments import rounded
 from csbench.model.priors.mixture import Mixture
-from csbench.model.signals.histogram import most_noise_for_a_histogram_to_win
-from csbench.model.signals.moments import rounded
 from csbench.model.truth import Truth
 
 _ENTRIES = 2**20  # in all. They give the power of a sparse signal to about 0.03 dB

@@ -164,9 +164,13 @@ class Sparse(Prior):
         return np.append(np.full(self.k, -np.inf), -math.log(math.comb(n, self.k)))
 
     @property
-    def is_uncorrelated(self) -> bool:
-        """Nearly so for exactly k ones, whose correlation is `-1 / (N - 1)`."""
+    def has_even_moments(self) -> bool:
         return True
+
+    def squared_sum(self, n: int) -> float:
+        if self.k is None:
+            return super().squared_sum(n)
+        return self.k + self.k * (self.k - 1) * AMPLITUDES[self.amplitudes].mean ** 2
 
     @property
     def exported(self) -> dict[str, Any]:

@@ -12,16 +12,15 @@ from csbench.finite import finite_array
 from csbench.kernels.arrays import Array
 from csbench.model.cell import Cell
 from csbench.model.checks import vector
+from csbench.model.histogram import HISTOGRAM_WINS, most_noise_for_a_histogram_to_win
+from csbench.model.moments import Moments
 from csbench.model.part import Part
 from csbench.model.priors.base import Prior
 from csbench.model.priors.mixtures import BernoulliGaussian
-from csbench.model.signals.histogram import HISTOGRAM_WINS, most_noise_for_a_histogram_to_win
-from csbench.model.signals.moments import Moments
+from csbench.model.priors.sampled import examples
 from csbench.model.tables import with_defaults
 from csbench.model.truth import Truth
 
-_EXAMPLE_ENTRIES = 2**20  # in all. They give the power of a sparse signal to about 0.03 dB
-_FEWEST_EXAMPLES, _MOST_EXAMPLES = 8, 4096
 _MEASURED = 64  # examples
 
 
@@ -95,8 +94,7 @@ class Signal(Part):
 
     def examples(self, cell: Cell) -> Array:
         """Signals in rows, which stand for them all. None that is drawn is ever scored."""
-        count = int(np.clip(_EXAMPLE_ENTRIES // cell.n, _FEWEST_EXAMPLES, _MOST_EXAMPLES))
-        return np.array([self.draw(cell, rng).x for rng in np.random.default_rng(0).spawn(count)])
+        return examples(lambda _, rng: self.draw(cell, rng), cell.n)
 
     def summary(self, cell: Cell) -> Summary:
         if cell.n not in self._summaries:

@@ -8,9 +8,9 @@ import numpy as np
 
 from csbench.kernels.arrays import Array
 from csbench.model.cell import Cell
+from csbench.model.moments import Moments
 from csbench.model.priors.base import Prior
 from csbench.model.signals.base import Signal
-from csbench.model.signals.moments import Moments
 from csbench.model.truth import Truth
 
 
@@ -34,15 +34,17 @@ class FromPrior(Signal):
 
     def moments(self, cell: Cell) -> Moments:
         prior = self.like_prior(cell)
-        if not prior.is_uncorrelated:
+        if not prior.has_even_moments:
             return super().moments(cell)
-        return Moments.of_uncorrelated(prior.mean, prior.variance, cell.n)
+        return Moments(prior.power, prior.squared_sum(cell.n))
 
     def row_powers(self, A: Any, cell: Cell, met: slice = slice(None)) -> Array:
         prior = self.like_prior(cell)
-        if not (prior.is_uncorrelated and isinstance(A, np.ndarray)):
+        if not (prior.has_even_moments and isinstance(A, np.ndarray)):
             return super().row_powers(A, cell)
-        return prior.variance * np.einsum("ij,ij->i", A, A) + np.square(prior.mean * A.sum(axis=1))
+        of_one_pair = self.moments(cell).of_one_pair(cell.n)
+        energy = np.einsum("ij,ij->i", A, A)
+        return (prior.power - of_one_pair) * energy + of_one_pair * np.square(A.sum(axis=1))
 
     @property
     def oracles_are_told(self) -> str:

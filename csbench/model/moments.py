@@ -23,9 +23,9 @@ class Moments:
     entry_powers: Array | None = None
     """The mean square of each entry, unless they are all alike."""
 
-    @classmethod
-    def of_uncorrelated(cls, mean: float, variance: float, n: int) -> "Moments":
-        return cls(variance + mean**2, n * variance + (n * mean) ** 2)
+    def of_one_pair(self, n: int) -> float:
+        """The mean product of two different entries."""
+        return (self.squared_sum - n * self.power) / max(n * (n - 1), 1)
 
     @classmethod
     def of_signals(cls, signals: Array) -> "Moments":
