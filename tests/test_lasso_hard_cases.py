@@ -50,12 +50,12 @@ def planted(kind, m, n, seed, length=1):
     if kind == "row":
         residual[3] *= np.abs(A[0]).sum() / np.abs(A[3]).sum()
     gradient = (residual @ A).reshape(-1, length)
-    pulls = np.linalg.norm(gradient, axis=1)
-    penalty = np.sort(pulls)[-1 - min(m, n) // (4 * length)] * (1 + 1e-3)
-    shrunk = np.minimum(penalty / pulls, 1)
+    correlations = np.linalg.norm(gradient, axis=1)
+    penalty = np.sort(correlations)[-1 - min(m, n) // (4 * length)] * (1 + 1e-3)
+    shrunk = np.minimum(penalty / correlations, 1)
     A = A * np.repeat(shrunk, length)
-    sizes = np.where(shrunk < 1, rng.uniform(0.1, 1, pulls.size), 0)
-    x = (gradient * (sizes / pulls)[:, None]).ravel()
+    sizes = np.where(shrunk < 1, rng.uniform(0.1, 1, correlations.size), 0)
+    x = (gradient * (sizes / correlations)[:, None]).ravel()
     x *= 10 ** rng.uniform(0, 3) / np.median(np.abs(A @ x)[np.abs(A @ x) > 0])
     unit = 10 ** rng.uniform(-8, 8)
     return cs.Problem(A, unit * (A @ x + residual)), unit * penalty, unit * x

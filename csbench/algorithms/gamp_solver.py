@@ -77,7 +77,8 @@ def _solve_in_strips(
 def _solve_centred(
     problem: Problem, beliefs: BeliefsOf, tol: float, max_iter: int | None
 ) -> Estimate:
-    """A mean makes GAMP diverge. So the mean row is taken from every row, and heard at the end.
+    """A mean makes GAMP diverge. So it solves for the matrix less its mean row. The measurement
+    that is left, `mean(y) = mean_row . x + noise`, then updates the Gaussian posterior of x.
 
     A likelihood cannot be centred, so it gives way to its linear model.
     """
@@ -100,8 +101,13 @@ def _solve_centred(
     if not estimate.converged:
         return estimate
     noise_var = max(iteration.states[0, [rules.NOISE_VAR, rules.FLOOR]]) / problem.m
-    pull, missed = iteration.work_space[-1, 0] * mean_row, mean_y - (mean_row * estimate.x).sum()
-    return replace(estimate, x=estimate.x + pull * missed / ((pull * mean_row).sum() + noise_var))
+    covariance, missed = (
+        iteration.work_space[-1, 0] * mean_row,
+        mean_y - (mean_row * estimate.x).sum(),
+    )
+    return replace(
+        estimate, x=estimate.x + covariance * missed / ((covariance * mean_row).sum() + noise_var)
+    )
 
 
 class _Iteration:

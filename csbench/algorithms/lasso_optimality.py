@@ -24,36 +24,36 @@ def block_norms(vector: Array, length: int) -> Array:
     return np.sqrt(np.square(vector).reshape(*vector.shape[:-1], -1, length).sum(axis=-1))
 
 
-def vanishing_penalty(pulls: Array, weight: Array) -> float:
-    """What stands in for 0: too small to bias even the weakest block. `pulls` are at x = 0."""
+def vanishing_penalty(correlations: Array, weight: Array) -> float:
+    """What stands in for 0: too small to bias the weakest block. `correlations` are at x = 0."""
     seen = weight > 0
     if not seen.any():
         return 0.0
     norms = np.sqrt(weight[seen])
-    return float(_VANISHING_PENALTY * (pulls[seen] / norms).max() * norms.min())
+    return float(_VANISHING_PENALTY * (correlations[seen] / norms).max() * norms.min())
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """An exact look at one iterate. `sizes` and `pulls` are the block norms of x and `A^T r`."""
+    """An exact look at one iterate. `sizes` and `correlations` are block norms, of x and A^T r."""
 
     x: Array
     gradient: Array
     sizes: Array
-    pulls: Array
+    correlations: Array
     squared_residual: float
 
     @classmethod
     def of(cls, x: Array, residual: Array, gradient: Array, length: int) -> "Assessment":
-        sizes, pulls = block_norms(x, length), block_norms(gradient, length)
-        return cls(x, gradient, sizes, pulls, np.square(residual).sum())
+        sizes, correlations = block_norms(x, length), block_norms(gradient, length)
+        return cls(x, gradient, sizes, correlations, np.square(residual).sum())
 
     def objective(self, penalty: float) -> float:
         return 0.5 * self.squared_residual + penalty * self.sizes.sum()
 
     def gap(self, penalty: float) -> float:
         """The duality gap over the objective, with the residual scaled to be dual feasible."""
-        scale = penalty / self.pulls.max() if self.pulls.max() > penalty else 1.0
+        scale = penalty / self.correlations.max() if self.correlations.max() > penalty else 1.0
         gap = 0.5 * self.squared_residual * (1 - scale) ** 2
         gap += penalty * self.sizes.sum() - scale * (self.x * self.gradient).sum()
         return float(max(gap, 0) / self.objective(penalty)) if gap else 0.0

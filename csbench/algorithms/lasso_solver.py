@@ -168,7 +168,7 @@ class _Finisher:
         """Far from the solution, a larger penalty is a quicker way towards it."""
         if self.pivoting and self.pivoting.columns.size == self.products.n:
             return self.penalty
-        return max(self.penalty, 0.2 * now.pulls.max())
+        return max(self.penalty, 0.2 * now.correlations.max())
 
     def _round(
         self, now: Assessment, penalty: float, excess: float, max_iter: int
@@ -198,10 +198,10 @@ class _Finisher:
 
     def _working_set(self, now: Assessment, penalty: float) -> Array:
         active = now.sizes > 0
-        candidates = np.flatnonzero(~active & (now.pulls > _CANDIDATE * penalty))
+        candidates = np.flatnonzero(~active & (now.correlations > _CANDIDATE * penalty))
         room = max(active.sum(), 50)
         if candidates.size > room:
-            gain = (now.pulls[candidates] - penalty) / np.sqrt(self.weight[candidates])
+            gain = (now.correlations[candidates] - penalty) / np.sqrt(self.weight[candidates])
             candidates = candidates[np.argpartition(-gain, room)[:room]]
         active[candidates] = True
         return np.flatnonzero(active)

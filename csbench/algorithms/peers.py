@@ -42,8 +42,8 @@ def _penalty(problem: Problem, likeness: Likeness, penalty: float | None) -> flo
 
 
 def _vanishing(products: Products) -> float:
-    pulls = np.abs(back_project(products.A, products.y[0]))
-    return vanishing_penalty(pulls, products.energy[0])
+    correlations = np.abs(back_project(products.A, products.y[0]))
+    return vanishing_penalty(correlations, products.energy[0])
 
 
 def _columns(problem: Problem) -> Array:

@@ -81,7 +81,8 @@ class Problem:
             checked["magnitudes"] = read_only(vector("magnitudes", magnitudes, n, why).copy())
         if self.true_noise_var is not None:
             checked["true_noise_var"] = non_negative("true_noise_var", self.true_noise_var)
-        self.__dict__.update(checked)
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
 
     @classmethod
     def quantized(

@@ -28,7 +28,7 @@ def rehearse(settings: Sequence[tuple[Model, Sequence[Cell]]], metrics: Sequence
             if kind in model.users_code and id(parts[kind]) not in tried:
                 tried.add(id(parts[kind]))
                 _require_repeatable(f"The {model.name_of(kind)} {kind}", draw)
-                if kind == "matrix" and model.matrix.standing != "absent":
+                if kind == "matrix" and model.matrix.bound_status != "absent":
                     _require_standard_scale(model)
     _check_claims(settings)
     model, (cell, *_) = settings[0]

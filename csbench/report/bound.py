@@ -44,7 +44,7 @@ def summary(
     """The thresholds at this noise, the bounds at `rate`, and the least rates for `target_mse`."""
     prior, parts = system.prior, (system.matrix, system.channel)
     found: dict[str, Any] = {name: catalog.describe(part) for name, part in vars(system).items()}
-    found |= {"standing": system.standing, "noise_var": noise_var}
+    found |= {"standing": system.bound_status, "noise_var": noise_var}
     found["gamma_db"] = -_decibels(noise_var) + 0.0
     found["assumes"] = list(assumptions(system))
     if rate is not None:

@@ -39,8 +39,8 @@ def _predictions(system: System, is_fitted: bool) -> dict[str, tuple[Prediction,
         "BP prediction": (lambda *at: bounds(prior, *at).bp_mse, _POINTS, _REFINEMENTS),
     }
     if system.predicts_lasso:
-        # Several phases make the LASSO's prediction slow; it is smooth, and needs less.
-        effort = (_POINTS // 2, 2) if len(prior.phases) == 1 else (7, 0)
+        # Several cases make the LASSO's prediction slow; it is smooth, and needs less.
+        effort = (_POINTS // 2, 2) if len(prior.cases) == 1 else (7, 0)
         found["LASSO prediction"] = (lambda *at: lasso_prediction(prior, *at).mse, *effort)
     if system.channel.why_no_genie is None:  # the genie itself is linear
         found["genie limit"] = (lambda *at: bounds(prior, *at).genie_mse, _POINTS, 2)

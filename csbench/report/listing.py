@@ -35,7 +35,7 @@ def _algorithms() -> Iterator[tuple[str, str]]:
 def _kinds(what: str) -> Iterator[tuple[str, str]]:
     for name, kind in built_in(what).items():
         summary = (inspect.getdoc(kind) or "").split("\n")[0].replace("`", "")
-        summary += f" Its bound is {kind.standing}." if what == "matrix" else ""
+        summary += f" Its bound is {kind.bound_status}." if what == "matrix" else ""
         yield name, _described(summary, list(tables.parameters_of(kind)))
     for name, point in catalog.shipped(what).items():
         yield name, f"An installed plug-in, {point.value}."

@@ -73,15 +73,15 @@ def provenance(results: pd.DataFrame) -> Iterator[tuple[str, str]]:
         words = (in_words(part) if isinstance(part, dict) else str(part) for part in parts)
         yield name.capitalize(), "; ".join(dict.fromkeys(words))
     if settings:
-        yield "Bound", "; ".join(dict.fromkeys(map(_standing, settings)))
+        yield "Bound", "; ".join(dict.fromkeys(map(_bound_status, settings)))
     if choices := [choice for each in settings for choice in each["choices"]]:
         yield "Coupling", "; ".join(choices)
 
 
-def _standing(setting: dict[str, Any]) -> str:
+def _bound_status(setting: dict[str, Any]) -> str:
     if setting["why_no_bound"]:
         return f"absent for {setting['label'] or 'this model'}"
-    words = setting["standing"]
+    words = setting["bound_status"]
     if setting["why_cells_have_no_bound"]:
         return f"{words}, but absent in the cells that the notes name"
     return words

@@ -39,7 +39,7 @@ def built_in_system(model: dict[str, Any], users_code: dict[str, str]) -> System
     parts = [built_in_part(kind, model, users_code) for kind in ("prior", "matrix", "channel")]
     try:
         # A prior that depends on the problem's shape has no theory without one, and says so.
-        return None if None in parts or not parts[0].phases else System.of(*parts)
+        return None if None in parts or not parts[0].cases else System.of(*parts)
     except NotApplicable:
         return None
 
@@ -59,7 +59,7 @@ def _completed(setting: SettingRecord) -> SettingRecord:
         names=setting.names | {"prior": "" if prior is None else prior.name},
         by_cell=predictions.predicted(cells, system, like, {}),
         notes=list(_notes(setting, system)),
-        standing=predictions.standing_of(system),
+        bound_status=predictions.bound_status_of(system),
         fixes_n="signals" in model or "data" in model["matrix"],
     )
 

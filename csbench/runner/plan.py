@@ -245,7 +245,7 @@ def _record(setting: Setting, metrics: Sequence[Metric]) -> SettingRecord:
         by_cell=by_cell,
         oracles_are_told=model.oracles_are_told,
         notes=[*notes, *(note for metric in metrics for note in metric.notes)],
-        standing=predictions.standing_of(predictions.system_of(model, cells[0])),
+        bound_status=predictions.bound_status_of(predictions.system_of(model, cells[0])),
         fixes_n=any(part.length for part in model.parts),
         users_code=dict(model.users_code),
     )

@@ -91,15 +91,15 @@ def _refusals(system: System, cells: Sequence[Cell]) -> dict[Cell, str]:
     return {cell: reason for cell in cells if (reason := reasons[cell.noise_var])}
 
 
-def standing_of(system: System | None) -> str:
-    return "absent" if system is None else f"{system.standing} for {system.matrix.name}"
+def bound_status_of(system: System | None) -> str:
+    return "absent" if system is None else f"{system.bound_status} for {system.matrix.name}"
 
 
 def bound_notes(system: System | None, why_none: str | None) -> Iterator[str]:
     if system is None:
         yield f"{why_none}, so there is no bound."
-    elif system.standing == "conjectured":
-        is_matrixs = system.matrix.standing == "conjectured"
+    elif system.bound_status == "conjectured":
+        is_matrixs = system.matrix.bound_status == "conjectured"
         part = f"{system.matrix.name} matrix" if is_matrixs else "block prior"
         yield f"The bound for the {part} is conjectured, from the replica method."
 

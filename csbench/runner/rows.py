@@ -147,7 +147,7 @@ class SettingRecord(msgspec.Struct):
     oracles_are_told: str = "the support"
     notes: list[str] | None = None
     """None in an older format, until `older_formats` has filled in all that it lacks."""
-    standing: str = "absent"
+    bound_status: str = "absent"
     fixes_n: bool = False
     users_code: dict[str, str] = {}
 

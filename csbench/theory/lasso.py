@@ -34,7 +34,7 @@ class LassoPrediction:
 
 
 class SoftThreshold:
-    """Soft thresholding of a prior. Methods take the index of one of its phases for each point."""
+    """Soft thresholding of a prior. Methods take the index of one of its cases for each point."""
 
     def __init__(self, prior: Prior, block_length: int) -> None:
         marginal = checked_prior(prior).marginal
@@ -46,19 +46,19 @@ class SoftThreshold:
                 f"{prior} does not come in blocks of {block_length} entries, "
                 f"so theory has no best penalty for them."
             )
-        phases = prior.phases if prior.has_long_blocks else [(1.0, marginal)]
-        self.probabilities = np.array([probability for probability, _ in phases])
-        self.weights = np.array([phase.as_mixture.weights for _, phase in phases])
+        cases = prior.cases if prior.has_long_blocks else [(1.0, marginal)]
+        self.probabilities = np.array([probability for probability, _ in cases])
+        self.weights = np.array([case.as_mixture.weights for _, case in cases])
         self.weights /= self.weights.sum(axis=1, keepdims=True)
         self.components = np.array([marginal.weights, marginal.means, marginal.variances])
         self.powers = self.weights @ (self.components[1] ** 2 + self.components[2])
         self.least_tau = _NOISELESS * np.sqrt(marginal.power)
 
-    def evaluate(self, phase: Array, tau: Array, alpha: Array) -> Array:
-        return self._evaluate(self.weights.take(phase, axis=0), tau, alpha)
+    def evaluate(self, case: Array, tau: Array, alpha: Array) -> Array:
+        return self._evaluate(self.weights.take(case, axis=0), tau, alpha)
 
     def evaluate_marginal(self, tau: Array, alpha: Array) -> Array:
-        """`evaluate` for the mean of the phases."""
+        """`evaluate` for the mean of the cases."""
         return self._evaluate(np.tile(self.components[0], (tau.size, 1)), tau, alpha)
 
     def _evaluate(self, weights: Array, tau: Array, alpha: Array) -> Array:
@@ -67,11 +67,11 @@ class SoftThreshold:
         soft_threshold_risk(*arguments, microseconds=0.01 * tau.size)
         return out
 
-    def best_alpha(self, phase: Array, tau: Array, guess: Array | None = None) -> Array:
+    def best_alpha(self, case: Array, tau: Array, guess: Array | None = None) -> Array:
         # Noise alone has a block norm near this, and never passes 8 above it.
         centre = np.full(tau.size, np.sqrt(self.block_length))
         return find_root(
-            lambda alpha, which: self.evaluate(phase[which], tau[which], alpha)[2],
+            lambda alpha, which: self.evaluate(case[which], tau[which], alpha)[2],
             np.zeros(tau.size),
             centre + 8,
             guess=centre if guess is None else guess,
@@ -79,25 +79,25 @@ class SoftThreshold:
             tolerance=1e-9,
         )
 
-    def transition(self, phase: Array) -> Array:
+    def transition(self, case: Array) -> Array:
         """The rate above which the signal is recovered exactly without noise."""
-        tau = np.full(phase.size, self.least_tau)
-        return self.evaluate(phase, tau, self.best_alpha(phase, tau))[0] / tau**2
+        tau = np.full(case.size, self.least_tau)
+        return self.evaluate(case, tau, self.best_alpha(case, tau))[0] / tau**2
 
     def solve(
-        self, phase: Array, rate: Array, noise_var: Array, penalty: Array | None = None
+        self, case: Array, rate: Array, noise_var: Array, penalty: Array | None = None
     ) -> tuple[Array, Array]:
         """The MSE and penalty at the fixed point: for a given penalty, or for the best."""
 
-        best = np.full(phase.size, np.sqrt(self.block_length))
+        best = np.full(case.size, np.sqrt(self.block_length))
 
         def alpha_at(tau: Array, which: Array) -> Array:
             if penalty is None:
-                best[which] = self.best_alpha(phase[which], tau, guess=best[which])
+                best[which] = self.best_alpha(case[which], tau, guess=best[which])
                 return best[which]
-            phases, rates, wanted = phase[which], rate[which], penalty[which] / tau
+            cases, rates, wanted = case[which], rate[which], penalty[which] / tau
             return find_root(
-                lambda a, i: a * (rates[i] - self.evaluate(phases[i], tau[i], a)[1]) - wanted[i],
+                lambda a, i: a * (rates[i] - self.evaluate(cases[i], tau[i], a)[1]) - wanted[i],
                 wanted / rates,
                 2 * wanted / rates + np.sqrt(self.block_length) + 8 + self.reach / tau,
                 guess=wanted / rates + np.sqrt(self.block_length),
@@ -106,14 +106,14 @@ class SoftThreshold:
 
         def surplus(log_tau: Array, which: Array) -> Array:
             tau = np.exp(log_tau)
-            risk = self.evaluate(phase[which], tau, alpha_at(tau, which))[0]
+            risk = self.evaluate(case[which], tau, alpha_at(tau, which))[0]
             return np.log(rate[which] * tau**2 / (noise_var[which] + risk + 1e-300))
 
         low = np.maximum(np.sqrt(noise_var / rate), self.least_tau)
-        high = np.sqrt((noise_var + self.powers[phase]) / rate)
+        high = np.sqrt((noise_var + self.powers[case]) / rate)
         tau = np.exp(find_root(surplus, np.log(low), np.log(np.maximum(low, high)), slope=1.0))
         alpha = alpha_at(tau, np.arange(tau.size))
-        risk, derivative, _ = self.evaluate(phase, tau, alpha)
+        risk, derivative, _ = self.evaluate(case, tau, alpha)
         exact = tau < 2 * self.least_tau
         return np.where(exact, 0, risk), np.where(exact, 0, alpha * tau * (rate - derivative))
 
@@ -123,24 +123,24 @@ class SoftThreshold:
         _, means, variances = self.components
         return float(np.max(np.abs(means) + np.sqrt(variances) * (9 + np.sqrt(self.block_length))))
 
-    def solve_phases(
+    def solve_cases(
         self, rate: Array, noise_var: Array, penalty: Array | None = None
     ) -> tuple[Array, Array]:
-        """`solve` for every phase at every point, with the phases along a new last axis."""
-        phase = np.arange(self.probabilities.size)
+        """`solve` for every case at every point, with the cases along a new last axis."""
+        case = np.arange(self.probabilities.size)
         points = [rate, noise_var] if penalty is None else [rate, noise_var, penalty]
-        spread = np.broadcast_arrays(phase, *(values[..., None] for values in points))
+        spread = np.broadcast_arrays(case, *(values[..., None] for values in points))
         mse, penalty = self.solve(*(array.flatten() for array in spread))
         return mse.reshape(spread[0].shape), penalty.reshape(spread[0].shape)
 
     def compromise(self, rate: Array, noise_var: Array, favourites: Array) -> tuple[Array, Array]:
-        """The one penalty that is best on average. It lies between the phases' own favourites."""
+        """The one penalty that is best on average. It lies between the cases' own favourites."""
         floor = 1e-9 * favourites.max(axis=1) + 1e6 * self.least_tau
         low, high = (np.log(np.maximum(end(favourites, axis=1), floor)) for end in (np.min, np.max))
         point = np.arange(rate.size)
         for _ in range(3):
             grid = low[:, None] + (high - low)[:, None] * _PENALTY_GRID
-            mse = self.solve_phases(rate[:, None], noise_var[:, None], np.exp(grid))[0]
+            mse = self.solve_cases(rate[:, None], noise_var[:, None], np.exp(grid))[0]
             mse = mse @ self.probabilities
             best = mse.argmin(axis=1)
             low = grid[point, np.maximum(best - 1, 0)]
@@ -155,7 +155,7 @@ def lasso_prediction(
     """The LASSO's MSE at its best penalty; with `block_length`, the group LASSO's."""
     shape, (rate, noise_var) = flatten(rate=rate, noise_var=noise_var)
     threshold = SoftThreshold(prior, block_length)
-    mse, penalty = threshold.solve_phases(rate, noise_var)
+    mse, penalty = threshold.solve_cases(rate, noise_var)
     if threshold.probabilities.size > 1:
         mse, penalty = threshold.compromise(rate, noise_var, penalty)
     return LassoPrediction(shaped(mse, shape), shaped(np.maximum(penalty, 0), shape))
@@ -172,7 +172,7 @@ def practical_penalty(prior: Prior, rate: float, noise_var: float, block_length:
         return best.penalty
     threshold = SoftThreshold(prior, block_length)
     larger = np.sqrt(prior.power * block_length) * _LARGER_PENALTIES
-    mse = threshold.solve_phases(np.array([rate]), np.array([noise_var]), larger)[0]
+    mse = threshold.solve_cases(np.array([rate]), np.array([noise_var]), larger)[0]
     as_good = 10 * np.log10(mse @ threshold.probabilities / best.mse) < _AS_GOOD_DB
     return float(larger[as_good & (larger > 2 * best.penalty)].max(initial=best.penalty))
 
@@ -189,7 +189,7 @@ def noise_threshold(derivative: float, block_length: int) -> float:
     threshold = SoftThreshold(BlockBernoulliGaussian(1.0, block_length), block_length)
     tau, centre = np.array([1e9]), np.sqrt([block_length])  # noise that drowns any signal
     return find_root(
-        lambda alpha, phase: derivative - threshold.evaluate(phase, tau, alpha)[1],
+        lambda alpha, case: derivative - threshold.evaluate(case, tau, alpha)[1],
         np.zeros(1),
         centre + 8,
         guess=centre,

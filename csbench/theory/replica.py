@@ -52,7 +52,7 @@ def _solve(curve: Curve, rate: Array, noise_var: Array) -> _Solution:
 def bp_mse_at_length(system: System, n: int, rate: Array, noise_var: Array) -> Array:
     """State evolution with blocks as long as they are in a signal of length `n`."""
     mse = np.zeros_like(rate)
-    for weight, mixture in system.prior.phases_at(n):
+    for weight, mixture in system.prior.cases_at(n):
         mse += weight * _solve(system.curve(mixture), rate, noise_var).bp_mse
     return mse
 
@@ -82,7 +82,7 @@ class Replica:
     def genie_mse(self) -> Any:
         """That of the best linear estimator given each entry's component (Tse and Hanly)."""
         mse = np.zeros_like(self._rate)
-        for weight, known in self._system.prior.genie_phases:
+        for weight, known in self._system.prior.genie_cases:
             if known.continuous_weight > 0:
                 mse += weight * _solve(self._system.curve(known), self._rate, self._noise_var).mmse
         return shaped(mse, np.shape(self.mmse))
@@ -92,7 +92,7 @@ class Replica:
         """The MMSE over the noise variance, and its limit where there is no noise."""
         limit = np.full_like(self._rate, 0 if self._system.is_iid_with_gaussian_noise else np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            for weight, mixture in self._system.prior.phases:
+            for weight, mixture in self._system.prior.cases:
                 share = mixture.continuous_weight
                 limit += weight * share / np.maximum(self._rate - share, 0)
             ratio = np.where(self._noise_var > 0, np.ravel(self.mmse) / self._noise_var, limit)
@@ -129,7 +129,7 @@ def replica(
     shape, (rate, noise_var) = flatten(rate=rate, noise_var=noise_var)
     system.matrix.check_rate(rate.max(initial=0))
     mmse, bp_mse = np.zeros_like(rate), np.zeros_like(rate)
-    for weight, mixture in prior.phases:
+    for weight, mixture in prior.cases:
         solution = _solve(system.curve(mixture), rate, noise_var)
         mmse += weight * solution.mmse
         bp_mse += weight * solution.bp_mse

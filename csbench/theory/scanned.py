@@ -18,7 +18,9 @@ _LEAST_MSE = 1e-200  # of the prior's variance
 
 class ScannedCurve(Curve):
     def __init__(self, mixture: ScalarChannel) -> None:
-        vars(self).update(vars(curve_of(mixture)))
+        tabulated = curve_of(mixture)  # which is cached, and has the same scalar MMSEs
+        self.mixture, self.exact_rate = mixture, tabulated.exact_rate
+        self.u, self._s, self._mse = tabulated.u, tabulated._s, tabulated._mse
         self.least_mse = _LEAST_MSE * mixture.variance
 
     def _bracket(self, rate: Array, noise_var: Array) -> tuple[Array, Array]:

@@ -44,13 +44,13 @@ class System:
         return system
 
     @property
-    def standing(self) -> str:
+    def bound_status(self) -> str:
         """Of its bound. The proofs are for signals of independent entries."""
         has_blocks = self.prior.least_length > 1
         return (
             "conjectured"
-            if has_blocks and self.matrix.standing == "proven"
-            else self.matrix.standing
+            if has_blocks and self.matrix.bound_status == "proven"
+            else self.matrix.bound_status
         )
 
     @property
@@ -65,7 +65,7 @@ class System:
     @property
     def robust_rate(self) -> float:
         """The rate above which the MMSE vanishes with the noise."""
-        mixtures = [mixture for _, mixture in self.prior.phases]
+        mixtures = [mixture for _, mixture in self.prior.cases]
         if self.channel.adds_gaussian_noise:
             return max(self.curve(mixture).exact_rate for mixture in mixtures)
         return max(self.channel.robust_rate(mixture.continuous_weight) for mixture in mixtures)
@@ -82,7 +82,7 @@ class System:
 
     def curve(self, mixture: ScalarChannel | None = None) -> Curve:
         """That of the prior itself, or of a mixture that stands for it."""
-        mixture = mixture or self.prior.phases[0][1]
+        mixture = mixture or self.prior.cases[0][1]
         if self.channel.adds_gaussian_noise:
             return _linear_curve(self, mixture)
         # The channel keeps its own tables, and need not be hashable.

@@ -62,11 +62,11 @@ class Drawn:
 
 
 class Matrix(Part):
-    """A subclass needs only `sample`. It has no bound until it claims one, with `standing`."""
+    """A subclass needs only `sample`. It has no bound until it claims one, with `bound_status`."""
 
     kind = "matrix"
     leading_arguments = 3
-    standing: ClassVar[str] = "absent"
+    bound_status: ClassVar[str] = "absent"
     """Of its bound, such as "proven" or "conjectured"."""
     borrows_bound: ClassVar[bool] = False
     """Whether it lets BP reach the i.i.d. matrix's MMSE, which it can beat in some cells."""
@@ -114,7 +114,9 @@ class Matrix(Part):
     @property
     def why_no_bound(self) -> str | None:
         return (
-            f"No theory here covers the {self.name} matrix" if self.standing == "absent" else None
+            f"No theory here covers the {self.name} matrix"
+            if self.bound_status == "absent"
+            else None
         )
 
     def check_rate(self, rate: float) -> None:

@@ -27,7 +27,7 @@ MAX_BLOCKS = 500
 class CoupledMatrix(Ensemble):
     """A Gaussian band that lets BP reach the MMSE in Region 3. What is not given is chosen."""
 
-    standing = "borrowed from the i.i.d. matrix"
+    bound_status = "borrowed from the i.i.d. matrix"
     borrows_bound = True
     depends_on = Cell._fields
     blocks: int | None = None

@@ -23,7 +23,7 @@ class IidMatrix(Ensemble, ABC):
     Built-in ones draw in float32, so that an algorithm's float32 copy is the same matrix.
     """
 
-    standing = "proven"
+    bound_status = "proven"
     is_iid = True
     depends_on = ("n",)
 

@@ -19,7 +19,7 @@ from csbench.model.registry import register_part
 class RotationallyInvariant(Ensemble):
     """Singular values that fall geometrically, by a factor of `condition` in all."""
 
-    standing = "conjectured"
+    bound_status = "conjectured"
     is_rotation_invariant = True
     condition: Any = 1.0
 

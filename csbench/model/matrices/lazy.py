@@ -19,7 +19,7 @@ from csbench.model.registry import register_part
 class LazyGaussianMatrix(Ensemble):
     """The Gaussian matrix, never stored: it is drawn along the vectors that it multiplies."""
 
-    standing = "proven"
+    bound_status = "proven"
     is_iid = is_rotation_invariant = True
     is_timed = False
     depends_on = Cell._fields

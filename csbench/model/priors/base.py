@@ -206,18 +206,18 @@ class Prior(Part, ABC):
         return channel
 
     @property
-    def phases(self) -> Sequence[tuple[float, ScalarChannel]]:
+    def cases(self) -> Sequence[tuple[float, ScalarChannel]]:
         """What a very long signal looks like, with the probability of each possibility."""
         return [(1.0, self.channel)]
 
-    def phases_at(self, n: int) -> Sequence[tuple[float, ScalarChannel]]:
+    def cases_at(self, n: int) -> Sequence[tuple[float, ScalarChannel]]:
         """The same for a signal of length `n`. It differs only if blocks grow with the signal."""
-        return self.phases
+        return self.cases
 
     @property
-    def genie_phases(self) -> Sequence[tuple[float, Mixture]]:
-        """`phases`, for an estimator that is told each entry's component."""
-        return [(weight, phase.given_component) for weight, phase in self.phases]
+    def genie_cases(self) -> Sequence[tuple[float, Mixture]]:
+        """`cases`, for an estimator that is told each entry's component."""
+        return [(weight, case.given_component) for weight, case in self.cases]
 
     @property
     def has_long_blocks(self) -> bool:
@@ -227,12 +227,12 @@ class Prior(Part, ABC):
     def mmse(self, snr: Any) -> Any:
         """The least MSE per entry in estimating x from `sqrt(snr) x + N(0, 1)`."""
         snr = non_negative_array("snr", snr)
-        return sum(weight * phase.mmse(snr) for weight, phase in self.phases)
+        return sum(weight * case.mmse(snr) for weight, case in self.cases)
 
     def mutual_information(self, snr: Any) -> Any:
         """The information per entry, in nats, that `sqrt(snr) x + N(0, 1)` holds about x."""
         snr = non_negative_array("snr", snr)
-        return sum(weight * phase.mutual_information(snr) for weight, phase in self.phases)
+        return sum(weight * case.mutual_information(snr) for weight, case in self.cases)
 
     # Oracles
 

@@ -133,19 +133,19 @@ class KBlockSparse(BlockPrior):
         return self._mixture(mean_count, labelled=False)
 
     @cached_property
-    def phases(self) -> Sequence[tuple[float, Mixture]]:
+    def cases(self) -> Sequence[tuple[float, Mixture]]:
         return [
             (probability, self._mixture(count, labelled=True))
             for count, probability in enumerate(self.count_probabilities.tolist())
             if probability > 0
         ]
 
-    def phases_at(self, n: int) -> Sequence[tuple[float, Mixture]]:
+    def cases_at(self, n: int) -> Sequence[tuple[float, Mixture]]:
         """Independent blocks of the real length, whose pattern is still to be found."""
         length = min(self.entries_per_block(n), MAX_BLOCK_LENGTH)
         return [
             (probability, replace(mixture, block_length=length, labelled=False))
-            for probability, mixture in self.phases
+            for probability, mixture in self.cases
         ]
 
     @property

@@ -197,7 +197,7 @@ class Sparse(Prior):
         return Mixture((1 - p, p), (0, mean), (0, 1 - mean**2))
 
     @property
-    def genie_phases(self) -> Sequence[tuple[float, Mixture]]:
+    def genie_cases(self) -> Sequence[tuple[float, Mixture]]:
         return [(1.0, self.components.given_component)]
 
     def oracle_fields(self, truth: Truth) -> dict[str, Any]:
