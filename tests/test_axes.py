@@ -177,3 +177,11 @@ def test_a_sparse_binary_matrix_stays_sparse_and_is_solved():
     assert db(np.mean((cs.solve("gamp", problem).x - x) ** 2)) < -55
     with pytest.raises(ValueError, match="read-only"):
         problem.A.data[0] = 0
+
+
+def test_letter_case_changes_nothing():
+    prior = {"Name": "Sparse", "K": 4, "Amplitudes": "Laplace"}
+    typed = experiment([{"Name": "Lasso", "Penalty": 0.1}], prior=prior)
+    prior = {"name": "sparse", "k": 4, "amplitudes": "laplace"}
+    clean = experiment([{"name": "lasso", "penalty": 0.1}], prior=prior)
+    assert_array_equal(typed.solve("lasso(penalty=0.1)").x, clean.solve("lasso(penalty=0.1)").x)

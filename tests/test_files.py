@@ -253,6 +253,7 @@ def test_a_bad_file_names_its_cause(tmp_path, name):
         '"","V1","V2","V3"\n"1",1.5,-2,3\n"2",4,0.5,6',
         ",,,\n,1.5,-2,3\n,4,0.5,6",
         "1.5 -2 3 # sensor 1\n4 0.5 6 % sensor 2",
+        "1.5,\N{EN DASH}2,3\n4,0.5,6",
         "1.5,-2,3# sensor 1, left\n4,0.5,6",
         "sensor #1,1.5,-2,3\nsensor #2,4,0.5,6",
         ",400,500,600\nleft,1.5,-2,3\nright,4,0.5,6",
@@ -295,6 +296,13 @@ def test_csv_as_people_save_it(text):
         ("1.5x\n2.5\n3.5", "line 1 has '1.5x'"),
         ("5 %;6 %\n7 %;8 %", "line 1 has '6 %'"),
         ("(1.5+2.0j)\n(1.0-2.0j)", "line 1 has"),
+        ("1+2i,3\n4+1i,5", "line 1 has '1\\+2i'"),
+        ("[0.5, 1.5, 2.5,", "line 1 has '\\[0.5'"),
+        ("1.5,2\n####,3\n4,5.5", "line 2 has '####'"),
+        (",Unnamed: 0,a\n0,0,1.5\n1,1,2.5\n2,2,0.5", "data or row numbers"),
+        (",a,b\n0,1.5,2\n2,2.5,3\n5,0.5,4", "index=False"),
+        ("2,3,4,5\n1,0,1,1\n0,1,1,0", "line 1 could be data or column numbers"),
+        ("id,a,b\n0,1,-1\n2,1,1\n3,-1,1\n5,1,1", "data or row numbers"),
         ("1 1 0.5\n3 1 2\n1 2 -1\n2 4 7", "Matrix Market"),
         ("3 4 4\n1 1 1\n1 2 1\n2 4 1\n3 1 1", "Matrix Market"),
     ],
@@ -302,6 +310,13 @@ def test_csv_as_people_save_it(text):
 def test_an_ambiguous_csv_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         parse(text)
+
+
+def test_a_key_is_not_taken_for_a_column(tmp_path):
+    (tmp_path / "s.csv").write_text("time,x\n0.5,1.5\n1.5,2.5\n2.5,0.5")
+    with pytest.raises(InputError, match="cannot pick the column 'X'"):
+        DataFile(tmp_path / "s.csv", "X").vectors(3)
+    assert DataFile(tmp_path / "s.csv", layout="Columns").vectors(3).shape == (2, 3)
 
 
 @pytest.mark.parametrize("text", ["0,1.5,0", "0\n1.5\n0", "0\n0.0\n1.5\n0.0", "x\n0\n1.5\n0"])

@@ -53,14 +53,23 @@ def test_one_picture_saved_in_other_ways_is_one_signal(tmp_path):
     turned = Image.Exif()
     turned[0x0112] = 6
     Image.fromarray(np.rot90(PIXELS)).save(tmp_path / "d.png", exif=turned)
-    names = "a.png", "b.BMP", "c.png", "d.png"
+    black_ink = np.dstack([np.zeros_like(PIXELS), 255 - PIXELS])
+    Image.fromarray(black_ink).save(tmp_path / "e.png")
+    names = "a.png", "b.BMP", "c.png", "d.png", "e.png"
     assert len({of_picture(tmp_path, signals=name).settings[0].model.key for name in names}) == 1
 
 
 def test_a_picture_that_cannot_be_used_says_why(tmp_path):
     Image.fromarray(PIXELS[:31]).save(tmp_path / "odd.png")
     (tmp_path / "text.png").write_text("no picture")
+    Image.fromarray(PIXELS.astype("f4")).save(tmp_path / "floats.tif")
+    Image.fromarray(PIXELS.astype("i4")).save(tmp_path / "integers.tif")
+    page = Image.fromarray(PIXELS)
+    page.save(tmp_path / "pages.tif", save_all=True, append_images=[page])
     for name, cause in (
+        ("floats.tif", "from 0 to 250"),
+        ("integers.tif", "what is white"),
+        ("pages.tif", "several pictures"),
         ("odd.png", "Give a size"),
         ("text.png", "Cannot read"),
         ("no.png", "No such"),

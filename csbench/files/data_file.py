@@ -12,6 +12,9 @@ from csbench.files.arrays import read_array
 from csbench.files.variables import Fits, Shape
 from csbench.finite import finite_array
 from csbench.kernels.arrays import Array
+from csbench.text import plain_name
+
+_LAYOUTS = ("rows", "columns")
 
 
 class Data(ABC):
@@ -19,8 +22,10 @@ class Data(ABC):
     """Whether its vectors are "rows" or "columns", if its shape does not tell."""
 
     def __post_init__(self) -> None:
-        if self.layout not in (None, "rows", "columns"):
-            raise unknown("layout", self.layout, ["rows", "columns"])
+        if self.layout is not None:
+            if plain_name(self.layout) not in _LAYOUTS:
+                raise unknown("layout", self.layout, _LAYOUTS)
+            object.__setattr__(self, "layout", plain_name(self.layout))
 
     @property
     @abstractmethod

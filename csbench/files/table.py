@@ -13,10 +13,12 @@ from csbench.kernels.arrays import Array
 _SAMPLED_LINES = 50
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]{3,}[!?])")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]{3,}[!?])|#{3,}(?=[,;\t][-+]?\d)")
+_MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 _COMMENT_AFTER_NUMBERS = re.compile(r"^([-+\d.eE \t,;|]++)(#|% *[a-zA-Z]).*")
 _MISSING = re.compile(r"<?n/?a>?|null|none|missing|[?.]", re.IGNORECASE)
-_DECIMAL_OR_COMPLEX = re.compile(r"[-+]?\d*[.\N{FULLWIDTH FULL STOP}]\d+[^.]*|[-+.\de]+\d[ij]")
+_COMPLEX = re.compile(r"[-+.\de]+\d[ij]")
+_DECIMAL_OR_COMPLEX = re.compile(r"[-+]?\d*[.\N{FULLWIDTH FULL STOP}]\d+[^.]*|" + _COMPLEX.pattern)
 _WORD = re.compile(r"[^\s,;|\[\]()]+")
 _FIX = "Correct the line, or start it with # if it is not data"
 
@@ -29,7 +31,7 @@ def parse(text: str) -> Array:
         raise _not_a_number(text.count("\n", 0, error.start()) + 1, error[0])
     raw = [
         (number, _COMMENT_AFTER_NUMBERS.sub(r"\1", line))
-        for number, line in enumerate(text.replace("\N{MINUS SIGN}", "-").splitlines(), start=1)
+        for number, line in enumerate(text.translate(_MINUS_SIGNS).splitlines(), start=1)
         if line.strip(' \t,;|"')[:1] not in ("", "#", "%") or line == '""'  # pandas's lone NaN
     ]
     lines = _with_decimal_points(_split(raw))
@@ -63,6 +65,11 @@ def parse(text: str) -> Array:
             "values. Save a table as .npy or .mat, and a sparse matrix as Matrix Market (.mtx)"
         )
     return array
+
+
+def names_a_column(text: str, name: str, width: int) -> bool:
+    headings = (_WORD.findall(line.replace('"', "")) for line in text[:100_000].splitlines()[:5])
+    return any(name in words and len(words) == width > 1 for words in headings)
 
 
 def _not_a_number(line: int, cell: str) -> InputError:
@@ -115,14 +122,16 @@ def _with_decimal_points(lines: list[Line]) -> list[Line]:
 
 def _without_headers(lines: list[Line], width: int) -> tuple[list[Line], int]:
     """The lines of data, and how many cells at the start of each are labels: 0 or 1."""
-    labels = int(width > 1 and not any(_is_value(cells[0]) for _, cells in lines))
+    labels = int(width > 1 and all(_is_label(cells[0]) for _, cells in lines))
     heading: list[str] = []
     for index, (number, cells) in enumerate(lines):
         if len(cells) == width > 1 and not cells[0]:
             # An empty corner, as pandas and R write, heads a column of row names or numbers.
             below = [cells[0] for _, cells in lines[index + 1 :]]
             if _counts_up(below) or (labels and all(below)):
-                return lines[index + 1 :], 1
+                return _without_row_numbers(lines[index + 1 :], 1, is_like_r=False), 1
+            if all(map(str.isdecimal, below)) and not any(map(_is_number, cells[1:2])):
+                raise _could_be_row_numbers(number)
             if not labels:
                 raise _not_a_number(number, "")
         if _is_data(cells[labels:], width - labels):
@@ -135,12 +144,7 @@ def _without_headers(lines: list[Line], width: int) -> tuple[list[Line], int]:
     data = lines[index:]
     if _has_column_numbers(data, labels, is_named=len(heading) == width):
         data = data[1:]
-    if width > 1 and _has_row_numbers(data, is_like_r=len(heading) == width - 1 > 1):
-        raise InputError(
-            f"from line {data[0][0]} its first column could be data or row numbers. Save data as "
-            ".npy or .mat, or leave row numbers out (index=False in pandas, row.names=FALSE in R)"
-        )
-    return data, labels
+    return _without_row_numbers(data, labels, is_like_r=len(heading) == width - 1 > 1), labels
 
 
 def _is_data(cells: list[str], width: int) -> bool:
@@ -174,19 +178,37 @@ def _has_column_numbers(data: list[Line], labels: int, is_named: bool) -> bool:
     return False
 
 
-def _has_row_numbers(data: list[Line], is_like_r: bool) -> bool:
-    """R writes no heading over its row numbers, which gives them away in even a short table."""
-    first = [cells[0] for _, cells in data]
-    beside = (cell for _, cells in data for cell in cells[1:])
-    if _counts_up(first) and (len(first) > 2 or is_like_r):
-        return True
-    return len(first) > 1 and _stands_out(first, beside)
+def _without_row_numbers(data: list[Line], labels: int, is_like_r: bool) -> list[Line]:
+    """The lines, unless their first values could number them.
+
+    R writes no heading over its row numbers, which gives them away in even a short table.
+    """
+    if not data or any(len(cells) < labels + 2 for _, cells in data):
+        return data
+    first = [cells[labels] for _, cells in data]
+    beside = (cell for _, cells in data for cell in cells[labels + 1 :])
+    counts_up = _counts_up(first) and (len(first) > 2 or is_like_r)
+    if counts_up or (len(first) > 1 and _stands_out(first, beside)):
+        raise _could_be_row_numbers(data[0][0])
+    return data
+
+
+def _could_be_row_numbers(line: int) -> InputError:
+    return InputError(
+        f"from line {line} its first column could be data or row numbers. Save data as "
+        ".npy or .mat, or leave row numbers out (index=False in pandas, row.names=FALSE in R)"
+    )
 
 
 def _stands_out(edge: list[str], others: Iterable[str]) -> bool:
-    """Whether a row or column is of distinct integers, and no other cell is written as one."""
-    is_index = all(map(str.isdecimal, edge)) and len(set(edge)) == len(edge)
-    return is_index and not any(cell.lstrip("-").isdecimal() for cell in others)
+    """Whether a row or column is of distinct integers, unlike every other cell."""
+    if not all(map(str.isdecimal, edge)) or len(set(edge)) < len(edge):
+        return False
+    numbers = list(map(int, edge))
+    is_rising = len(numbers) > 3 and numbers == sorted(numbers)
+    like_from = numbers[2] if is_rising else 0  # numbering may start among 0 and 1
+    digits = (cell.lstrip("-") for cell in others)
+    return not any(cell.isdecimal() and int(cell) >= like_from for cell in digits)
 
 
 def _is_triplets(array: Array) -> bool:
@@ -204,6 +226,12 @@ def _is_triplets(array: Array) -> bool:
 def _counts_up(cells: list[str]) -> bool:
     counts = ([str(start + offset) for offset in range(len(cells))] for start in (0, 1))
     return bool(cells) and cells in counts
+
+
+def _is_label(cell: str) -> bool:
+    """A row's name, which is not a number in brackets or a complex one."""
+    bare = cell.strip("[]() ")
+    return not (_is_value(bare) or _COMPLEX.fullmatch(bare))
 
 
 def _is_value(cell: str) -> bool:

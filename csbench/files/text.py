@@ -19,7 +19,10 @@ def read(path: Path, wanted: Wanted) -> Any:
     if path.name.lower().endswith((".mtx", ".mtx.gz")):
         raise InputError(f"line 1 must start with {matrix_market.BANNER}, and name the layout")
     if not octave.wrote(text):
-        return table.parse(text)
+        array = table.parse(text)
+        if wanted.key and table.names_a_column(text.lower(), wanted.key.lower(), array.shape[1]):
+            raise InputError(f"key cannot pick the column {wanted.key!r}. Save that column alone")
+        return array
     variables = octave.variables(text)
     if len(variables) == 1:  # as for any text file of one array, a key is not needed
         wanted = wanted._replace(key=None)

@@ -38,6 +38,8 @@ class Entry:
         if not isinstance(assume := {} if assume is None else assume, Mapping):
             raise InputError(f"assume is a table, such as {{ noise_scale = 10 }}, not {assume!r}.")
         assume = tables.plain_keys(assume)
+        if isinstance(target, str) and (known := registry.registered(plain_name(target))):
+            table = tables.spelt_as(known.parameters, table)
         return cls(
             target=target,
             label=None if label is None else str(label),

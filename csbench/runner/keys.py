@@ -128,8 +128,8 @@ def _with_instances(keys: Keys) -> dict[str, Any]:
         return given
     is_table = isinstance(keys.instances, Mapping)
     table = tables.plain_keys(keys.instances) if is_table else {"file": keys.instances}
-    if not isinstance(table.get("file"), str | Path):
-        raise InputError('Give instances as a file, such as "data.mat".')
+    if not str(table.get("file")).lower().endswith((".mat", ".npz")):
+        raise InputError("Give instances as a .mat or .npz file, with arrays named A, x and y.")
     for key, name in _IN_INSTANCES.items():
         if given[key] is not None:
             raise InputError(f"instances already holds the {key}, so leave {key} out.")
@@ -165,6 +165,8 @@ def _measurements(given: Any, folder: Path) -> Data | None:
     if len(items) > 1:
         raise InputError("measurements takes one file or array.")
     for item in items:
+        if isinstance(item, int):
+            raise InputError(f"measurements is a file of them. For their number, say m = {item}.")
         is_name = isinstance(item, str) and not Path(item).suffix
         reference = None if is_name else Reference.of("signal", item, folder)
         if reference is None or reference.table or not isinstance(reference.target, Data):

@@ -16,6 +16,7 @@ from csbench.model.priors.piecewise import NO_END, Piece, Piecewise
 from csbench.model.priors.scalar_channel import ScalarChannel
 from csbench.model.registry import register_part
 from csbench.model.truth import Truth
+from csbench.text import plain_name
 
 _ROOT_2, _ROOT_3 = math.sqrt(2), math.sqrt(3)
 _WAYS = ("k_over_m", "k", "sparsity")  # `at` derives each from those before it
@@ -78,8 +79,9 @@ class Sparse(Prior):
     def __post_init__(self) -> None:
         if sum(getattr(self, way) is not None for way in _WAYS) != 1:
             raise InputError("The sparse prior takes exactly one of sparsity, k and k_over_m.")
-        if not isinstance(self.amplitudes, str) or self.amplitudes not in AMPLITUDES:
+        if plain_name(self.amplitudes) not in AMPLITUDES:
             raise unknown("amplitudes", self.amplitudes, AMPLITUDES)
+        self._set(amplitudes=plain_name(self.amplitudes))
         if self.sparsity is not None:
             self._set_sparsity(checked_sparsity(self.sparsity))
         elif self.k is not None:
