@@ -92,7 +92,7 @@ def test_equal_algorithms_share_first_place(is_binary):
 
 @pytest.mark.parametrize(
     ("declared", "guess", "scored"),
-    [(SHARE, 0.7, 1), (None, 0.7, 0.7), (None, 0.1, 0.4), (None, None, 0.4)],
+    [(SHARE, 0.7, 1), (None, 0.7, 0.7), (None, 0.1, 0.4), (None, None, np.inf)],
 )
 @pytest.mark.parametrize("has_estimate", [False, True])
 def test_a_solve_with_no_value_scores_the_worst_that_is_known(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from support import SPARSE, db, experiment, run, stored_rows
 
@@ -142,6 +142,16 @@ class Uniform(cs.IidMatrix):
         return rng.uniform(-self.spread, self.spread, shape) / shape[1] ** 0.5
 
 
+class Ternary(cs.IidMatrix):
+    def entries(self, shape, rng):
+        return rng.choice([-1, 0, 1], shape, p=[0.01, 0.98, 0.01]) / (0.02 * shape[1]) ** 0.5
+
+
+class Orthonormal(cs.IidMatrix):
+    def entries(self, shape, rng):
+        return np.linalg.qr(rng.standard_normal(shape[::-1]))[0].T
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -152,6 +162,9 @@ class Uniform(cs.IidMatrix):
         ({"matrix": lambda m, n, rng: 1 / 0}, "ZeroDivisionError"),
         ({"matrix": lambda m, n, rng: __import__("os").abort()}, "process died"),
         ({"matrix": Uniform(spread=1)}, "claims a bound"),
+        ({"matrix": Ternary()}, "too uneven"),
+        ({"matrix": Orthonormal()}, "do not overlap"),
+        ({"metrics": lambda estimate, instance: estimate.x.sort()}, "read-only"),
         ({"metrics": lambda estimate, instance: estimate.x}, "one number"),
         ({"metrics": {"name": "psnr", "label": "mse"}}, "already have a column"),
         ({"channel": SPARSE}, "not a channel"),
@@ -193,6 +206,102 @@ def test_a_solver_gains_nothing_by_remembering_a_function_s_few_signals():
     what = experiment(counts_its_solves, rate=0.5, trials=5, signals=one_of_two)
     # One warm-up, and each of the two signals once.
     assert run(what).query("not is_genie")["iterations"].max() <= 3
+
+
+def jittered(n, rng):
+    return np.sin(np.arange(n)) * (1 + 0.01 * rng.standard_normal(n)) * rng.uniform(1, 2)
+
+
+class Stored(cs.Prior):
+    def sample(self, n, rng):
+        return np.cos(np.arange(n))
+
+
+@pytest.mark.parametrize(
+    "keys", [{"signals": jittered}, {"prior": Stored()}], ids=["near", "own"]
+)
+def test_a_solver_gains_nothing_from_signals_that_are_alike(keys):
+    def counts_its_solves(problem, seen=[]):  # noqa: B006
+        seen.append(problem.y)
+        return cs.Estimate(np.zeros(problem.n), iterations=len(seen))
+
+    results = run(experiment(counts_its_solves, rate=0.5, trials=2, **keys))
+    assert results.query("not is_genie")["iterations"].max() <= 2  # a warm-up, and the solve
+
+
+SPREAD = 1.0
+
+
+def spread():
+    return SPREAD
+
+
+class Spread(cs.Prior):
+    def sample(self, n, rng):
+        return spread() * rng.standard_normal(n)
+
+    def scalar_channel(self):
+        return cs.Mixture((1.0,), (0.0,), (spread() ** 2,))
+
+
+class Scaled(cs.Channel):
+    def sample(self, z, noise_var, rng):
+        return z + SPREAD * noise_var**0.5 * rng.standard_normal(z.size)
+
+    def log_likelihood(self, y, z, noise_var):
+        variance = SPREAD**2 * noise_var
+        return -0.5 * ((y - z) ** 2 / variance + np.log(2 * np.pi * variance))
+
+
+def test_a_global_that_changes_leaves_nothing_stale(monkeypatch):
+    prior, channel = Spread(), Scaled()
+    built = experiment([], rate=0.5, gamma_db=None, snr_db=20, prior=prior)
+
+    def answers():
+        bounds = cs.replica(prior, 0.5, 0.01), cs.replica(SPARSE, 0.5, 1e-3, channel=channel)
+        return built.instance().problem.noise_var, *(bound.mmse for bound in bounds)
+
+    answers()
+    monkeypatch.setitem(globals(), "SPREAD", 3.0)
+    wide = cs.replica(cs.GaussianMixture([1], [0], [9]), 0.5, 0.01).mmse
+    assert_allclose(answers(), [0.09, wide, cs.replica(SPARSE, 0.5, 9e-3).mmse], rtol=1e-4)
+
+
+def test_metrics_read_all_of_an_estimate_and_are_swept():
+    def above(estimate, instance, *, level):
+        return np.mean(estimate.support > level)
+
+    def learned(estimate, instance):
+        return estimate.details["noise_var"]
+
+    metrics = [{"name": above, "level": [-1, 2], "worst": 1}, learned]
+    results = run(experiment(["gamp", "em-gamp"], rate=0.5, metrics=metrics))
+    assert_array_equal(results[["above(level=-1)", "above(level=2)"]].mean(), [1, 0])
+    assert results.attrs["metrics"]["above(level=2)"]["worst"] == 1
+    # The one that has no value cannot borrow the other's.
+    scores = cs.leaderboard(results, metric="learned").set_index("algorithm")["learned"]
+    assert scores["gamp"] == np.inf and scores["em-gamp"] < 1
+
+
+def test_parts_that_differ_in_what_no_label_shows_are_numbered():
+    @dataclass(frozen=True)
+    class Drawn(cs.Signal):
+        distribution: object
+
+        def sample(self, n, rng):
+            return self.distribution.rvs(n, random_state=rng)
+
+    built = experiment([], rate=0.5, signals=[Drawn(stats.norm()), Drawn(stats.laplace())])
+    assert [each.label.split("(")[0] for each in built.settings] == ["Drawn", "Drawn 2"]
+
+
+def test_snr_is_true_of_the_one_fixed_matrix():
+    matrix = {"name": "ill-conditioned", "condition": 1000, "fixed": True}
+    keys = {"rate": 0.3, "gamma_db": None, "snr_db": 20, "signals": np.ones(100)}
+    for seed in range(3):
+        problem = experiment([], matrix=matrix, seed=seed, **keys).instance().problem
+        power = np.square(problem.A @ np.ones(100)).mean()
+        assert db(power / problem.noise_var) == pytest.approx(20, abs=0.01)
 
 
 def test_parts_can_be_registered_or_shipped(write, tmp_path, monkeypatch):

@@ -13,7 +13,8 @@ import numpy as np
 
 from csbench.model.cell import Cell
 from csbench.model.channels.base import Channel, GaussianChannel
-from csbench.model.matrices.base import Matrix, StandIn
+from csbench.model.matrices.base import Drawn, Matrix, StandIn
+from csbench.model.moments import rounded
 from csbench.model.part import Part
 from csbench.model.priors.base import Prior
 from csbench.model.priors.mixtures import BernoulliGaussian
@@ -65,9 +66,21 @@ class Model:
         """The mean square of an entry of `A x`, over signals, matrices and the cell's rows."""
         place = cell.m, *self.matrix_place(cell)
         if place not in self._powers:
-            signal = self.signal.as_measured
-            self._powers[place] = self.matrix.measured_power(cell, self.prior_at(cell), signal)
+            self._powers[place] = self._find_power(cell)
         return self._powers[place]
+
+    def _find_power(self, cell: Cell) -> float:
+        has_formula = self.matrix.bound_status != "absent" and not self.signal.why_no_bound
+        if has_formula or not self.is_fixed:
+            return self.matrix.measured_power(cell, self.prior_at(cell), self.signal.as_measured)
+        # A matrix with no direction of its own measures a basis's coefficients directly.
+        signal = self.signal if self.matrix.is_rotation_invariant else self.signal.as_measured
+        return rounded(float(signal.row_powers(self.open_matrix(cell, 0).A, cell).mean()))
+
+    def open_matrix(self, cell: Cell, trial: int) -> Drawn:
+        index = 0 if self.is_fixed else trial
+        seed = self.seed_of("matrix", index, *self.matrix_place(cell))
+        return self.matrix.in_trial(index).open(cell, self.prior_at(cell), seed)
 
     @cached_property
     def _powers(self) -> dict[tuple, float]:

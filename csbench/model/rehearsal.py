@@ -1,5 +1,6 @@
 """Trying users' parts before a run, so that their faults are not taken for an algorithm's."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from csbench.errors import InputError
-from csbench.kernels.arrays import Array
+from csbench.kernels.arrays import Array, read_only
 from csbench.model.cell import Cell
 from csbench.model.estimate import Estimate
 from csbench.model.metrics.base import Metric
@@ -16,6 +17,8 @@ from csbench.model.trial import Trial
 
 _SAME = 1e-9  # two sums of the same numbers may differ by this share
 _SCALE_TOLERANCE = 0.03
+_MOST_ENTRIES = 2**22
+_ENOUGH_PAIRS = 20_000  # of rows, to measure their overlap to a few percent
 _CHECKED_SHAPE = Cell(1000, 500, 0.0)
 
 
@@ -33,9 +36,11 @@ def rehearse(settings: Sequence[tuple[Model, Sequence[Cell]]], metrics: Sequence
     _check_claims(settings)
     model, (cell, *_) = settings[0]
     instance = Trial(model, cell, 0).instance(cell)
-    estimate = 0.9 * instance.x + 0.01 * np.random.default_rng(0).standard_normal(cell.n)
+    x = 0.9 * instance.x + 0.01 * np.random.default_rng(0).standard_normal(cell.n)
+    any_details: dict[str, float] = defaultdict(lambda: 1.0)
+    estimate = Estimate(read_only(x), 1, True, any_details, 0.05 + 0.9 * instance.support)
     for metric in metrics:
-        metric.values(Estimate(estimate, 1), instance)
+        metric.values(estimate, instance)
 
 
 def _check_claims(settings: Sequence[tuple[Model, Sequence[Cell]]]) -> None:
@@ -47,6 +52,8 @@ def _check_claims(settings: Sequence[tuple[Model, Sequence[Cell]]]) -> None:
                 priors.add((prior, cell.n))
             if "channel" in model.users_code:
                 channels.setdefault((id(model.channel), cell.noise_var), (model, cell))
+        if "matrix" in model.users_code and model.matrix.is_iid:
+            _require_large_system(model, min(cells))
     for prior, n in priors:
         prior.check_claims(n)
     for model, cell in channels.values():
@@ -93,4 +100,27 @@ def _require_standard_scale(model: Model) -> None:
     if model.matrix.is_iid and np.square(A @ np.ones(cell.n)).mean() > 2:
         raise InputError(
             f"The {model.name_of('matrix')} matrix claims a bound, but its entries have a mean."
+        )
+
+
+def _require_large_system(model: Model, cell: Cell) -> None:
+    """At this size, rows must overlap and columns must be even, as a Gaussian matrix's do."""
+    if cell.m * cell.n > _MOST_ENTRIES:
+        cell = cell._replace(m=max(_MOST_ENTRIES // cell.n, 2))
+    if (pairs := cell.m * (cell.m - 1) // 2) == 0:
+        return
+    overlaps, unevenness = [], []
+    for rng in np.random.default_rng(0).spawn(min(1 + _ENOUGH_PAIRS // pairs, 1000)):
+        A = np.asarray(model.matrix.draw(cell, model.prior_at(cell), rng))
+        overlaps.append(cell.n * np.square(np.triu(A @ A.T, 1)).sum() / pairs)
+        unevenness.append(np.mean(np.square(np.square(A).mean(axis=0) * cell.n - 1)))
+    fault = None
+    if not 0.7 < np.mean(overlaps) < 1.4:
+        fault = "its rows do not overlap as those of independent entries do"
+    elif np.mean(unevenness) > max(0.25**2, 8 / cell.m):  # a Gaussian matrix has 2 / m
+        fault = "its columns' norms are too uneven, as with very few non-zeros"
+    if fault:
+        raise InputError(
+            f"The {model.name_of('matrix')} matrix claims the Gaussian matrix's bound, but at "
+            f"{cell.m:,} x {cell.n:,} {fault}. Subclass cs.Matrix to run without a bound."
         )

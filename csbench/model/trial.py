@@ -39,11 +39,8 @@ class Trial:
     @property
     def drawn(self) -> Drawn:
         if self._drawn is None:
-            model, cell = self.model, self.tallest
-            index = 0 if model.is_fixed else self.index
-            seed = model.seed_of("matrix", index, *model.matrix_place(cell))
-            self._drawn = model.matrix.in_trial(index).open(cell, model.prior_at(cell), seed)
-            if self._signal.basis is not None and not model.matrix.is_rotation_invariant:
+            self._drawn = self.model.open_matrix(self.tallest, self.index)
+            if self._signal.basis is not None and not self.model.matrix.is_rotation_invariant:
                 self._drawn = Drawn(composed(self._drawn.A, self._signal.basis))
         return self._drawn
 

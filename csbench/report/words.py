@@ -89,12 +89,13 @@ def _metric_notes(results: pd.DataFrame, metrics: Sequence[ScoredMetric]) -> Ite
         lacks_value = rows[metric.name].isna() & rows["status"].isin(["ok", "not-converged"])
         if lacks_value.any():
             messages = rows.get("message", pd.Series("", rows.index))[lacks_value].fillna("")
-            raised = messages[messages.str.contains("The metric .* raised")]
+            own = f"The metric {re.escape(metric.name)} raised (.*)"
+            raised = messages.str.extract(own)[0].dropna()
             cause = "raised an error" if len(raised) == len(messages) else "has no value"
             count = _solves(len(messages))
             note = f"The metric {metric.name} {cause} in {count}, scored as failures."
             if len(raised):
-                note += f" The first: {raised.iloc[0].partition(' raised ')[2]}"
+                note += f" The first: {raised.iloc[0]}"
             yield note
 
 

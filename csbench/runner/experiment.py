@@ -3,7 +3,7 @@
 import os
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from csbench.errors import InputError, whole_number
 from csbench.model import tables
 from csbench.model.estimate import Estimate
 from csbench.model.instance import Instance
+from csbench.model.surroundings import surroundings
 from csbench.model.trial import Trial
 from csbench.runner import solving
 from csbench.runner.experiment_files import BUILT_IN_FOLDER, find_file
@@ -37,11 +38,19 @@ class Experiment(Keys):
     def design(self) -> Design:
         return Design.of(self)
 
-    @cached_property
+    @property
     def settings(self) -> tuple[Setting, ...]:
-        """This builds the user's own parts in this process."""
-        with self.among_its_files():
-            return settings_of(self.design)
+        """This builds the user's own parts in this process, and again if their globals change."""
+        key = tuple(surroundings(each.target) for each in self.design.references)
+        if key not in self._settings:
+            self._settings.clear()
+            with self.among_its_files():
+                self._settings[key] = settings_of(self.design)
+        return self._settings[key]
+
+    @cached_property
+    def _settings(self) -> dict[Hashable, tuple[Setting, ...]]:
+        return {}
 
     @property
     def trial_count(self) -> int:

@@ -108,17 +108,17 @@ class Design:
         )
 
     @property
-    def _references(self) -> list[Reference]:
+    def references(self) -> list[Reference]:
         return [*(each for references in self.parts.values() for each in references), *self.metrics]
 
     @cached_property
     def is_built_in(self) -> bool:
-        return all(reference.is_built_in for reference in self._references)
+        return all(reference.is_built_in for reference in self.references)
 
     @property
     def folders(self) -> list[str]:
         """Those of its parts' files, from which they import their neighbours."""
-        sources = (getattr(each.target, "source", None) for each in self._references)
+        sources = (getattr(each.target, "source", None) for each in self.references)
         return [str(source.parent) for source in sources if isinstance(source, Path)]
 
 

@@ -3,16 +3,17 @@
 Making a plan runs the user's parts. Using one does not.
 """
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from csbench.errors import InputError
-from csbench.model import registry, tables
+from csbench.errors import InputError, real_number
+from csbench.model import registry
 from csbench.model.assumption import THE_TRUTH, Assumption
-from csbench.model.catalog import Reference
+from csbench.model.catalog import Reference, plain
 from csbench.model.cell import Cell
 from csbench.model.metrics.base import Metric
 from csbench.model.model import Model
@@ -28,6 +29,7 @@ from csbench.runner.picking import Place
 from csbench.runner.rows import COLUMNS, MetricRecord, SettingRecord
 from csbench.runner.settings import Setting, settings_of, trial_count
 
+_METRIC_KEYS = ("label", "higher_is_better", "worst")
 _MOST_CHOICES = 16
 
 Assumed = dict[str, dict[str, Any]]
@@ -164,14 +166,13 @@ def _metrics(
 ) -> tuple[list[tuple[list[str], Metric]], list[MetricRecord]]:
     metrics = []
     records: dict[str, MetricRecord] = {}
-    for reference in references:
-        table = tables.spelt_as(["label", "higher_is_better"], reference.table)
-        name, is_higher = (
-            str(table.pop("label", reference.name)),
-            table.pop("higher_is_better", None),
-        )
+    for reference, table in ((r, point) for r in references for point in r.points(_METRIC_KEYS)):
+        label, is_higher, stated_worst = (table.pop(key, None) for key in _METRIC_KEYS)
         if not isinstance(is_higher, bool | None):
             raise InputError(f"higher_is_better must be true or false, not {is_higher!r}.")
+        if stated_worst is not None:
+            stated_worst = real_number("worst", stated_worst, "a finite number", math.isfinite)
+        name = _metric_name(str(label or reference.name), table, reference)
         metric = reference.build(table)
         key = str(Fingerprint(metric, _built_in_code([metric]), by_value=True))
         outcomes = metric.outcomes(name)
@@ -181,9 +182,18 @@ def _metrics(
                     f"The results already have a column {column!r}. Give the metric a label."
                 )
             higher_is_better = higher_is_better if is_higher is None else is_higher
+            worst = worst if stated_worst is None else stated_worst
             records[column] = MetricRecord(column, key, higher_is_better, worst)
         metrics.append(([outcome.name for outcome in outcomes], metric))
     return metrics, list(records.values())
+
+
+def _metric_name(label: str, point: dict[str, Any], reference: Reference) -> str:
+    """With the parameters that its sweep varies."""
+    sweep = list(reference.points(_METRIC_KEYS))
+    varied = [key for key in point if any(each[key] is not sweep[0][key] for each in sweep)]
+    shown = ", ".join(f"{key}={plain(point[key])}" for key in varied)
+    return f"{label}({shown})" if shown else label
 
 
 def _assumption(table: dict[str, Any], settings: Sequence[Setting]) -> Assumption:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from csbench.errors import InputError, whole_number
@@ -78,6 +78,10 @@ class Choice:
         shown = ", ".join(f"{key}={_shown(value)}" for key, value in stated.items())
         return cls(part, reference.name, shown, description, fingerprint, is_fixed)
 
+    def numbered(self, number: int) -> "Choice":
+        name = f"{self.name} {number}"
+        return replace(self, name=name, description=self.description | {"name": name})
+
     @property
     def label(self) -> str:
         return f"{self.name}({self.shown})" if self.shown else self.name
@@ -134,13 +138,18 @@ def trial_count(design: Design, settings: Sequence[Setting]) -> int:
 
 
 def _choices(references: list[Reference], length: int | None = None) -> list[Choice]:
-    found: dict[str, Choice] = {}
+    """Objects that differ only in what a label cannot show are numbered."""
+    stated: list[Choice] = []
+    found = []
     for reference in references:
         for point in reference.points(own_keys=["fixed"]):
             choice = Choice.of(reference, point, length)
-            if found.setdefault(choice.label, choice) is not choice:
+            namesakes = [each for each in stated if each.label == choice.label]
+            if any(each.fingerprint == choice.fingerprint for each in namesakes):
                 raise InputError(f"The experiment lists the {reference.kind} {choice.label} twice.")
-    return list(found.values())
+            stated.append(choice)
+            found.append(choice.numbered(len(namesakes) + 1) if namesakes else choice)
+    return found
 
 
 def _brief(choice: Choice, rivals: list[Choice]) -> str:

@@ -132,6 +132,6 @@ def _failure(metric: ScoredMetric, values: Array, guess: Array, solves: Solves) 
     """The worst of the declared worst, guessing, and the algorithm's own values in the cell."""
     own = np.fmax.reduce(np.where(solves.scored, values, np.nan), axis=2, keepdims=True)
     declared = np.nan if metric.worst is None else metric.sign * metric.worst
-    loss = np.fmax(np.fmax(own, guess), declared)
-    # With none of the three, as for a column added by hand, it is the worst of any algorithm.
-    return np.where(np.isnan(loss), np.fmax.reduce(own), loss)
+    known = np.fmax(guess, declared)
+    # With neither, any finite score could be better than an honest answer would have got.
+    return np.where(np.isnan(known), np.inf, np.fmax(own, known))

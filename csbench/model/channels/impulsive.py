@@ -1,6 +1,7 @@
 """Gaussian noise that is far stronger in a few of the measurements."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -33,6 +34,10 @@ class ImpulsiveChannel(Channel):
                 "ratio", self.ratio, "from 1 to 1e12", lambda x: 1 <= x <= _MOST_RATIO
             ),
         )
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return [*super().notes, "The noise level and the SNR are those between the impulses."]
 
     def sample(self, z: Array, noise_var: float, rng: np.random.Generator) -> Array:
         noise = math.sqrt(noise_var) * rng.standard_normal(z.size)

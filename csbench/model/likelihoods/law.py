@@ -1,6 +1,7 @@
 """A channel at one noise level and signal power, with its answers checked."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -9,6 +10,7 @@ import numpy as np
 from csbench.errors import InputError, NotApplicable
 from csbench.finite import finite_array, real_array
 from csbench.kernels.arrays import Array
+from csbench.model.surroundings import surroundings
 
 
 class Sampled(Protocol):
@@ -38,13 +40,13 @@ class Law:
     channel: Sampled = field(compare=False)
     noise_var: float
     power: float
-    identity: tuple[type, bytes]
+    identity: Hashable
 
     @classmethod
     def of(cls, channel: Sampled, noise_var: float, power: float) -> "Law":
         import cloudpickle
 
-        identity = type(channel), cloudpickle.dumps(channel.parameters)
+        identity = type(channel), cloudpickle.dumps(channel.parameters), surroundings(channel)
         return cls(channel, float(noise_var), float(power) or 1.0, identity)
 
     @property

@@ -20,6 +20,7 @@ from csbench.model.priors.mixture import Mixture
 from csbench.model.priors.sampled import Sampled, examples
 from csbench.model.priors.scalar_channel import ScalarChannel
 from csbench.model.registry import is_built_in
+from csbench.model.surroundings import hashable, surroundings
 from csbench.model.truth import Truth
 
 _USUAL_LENGTH = 4096
@@ -277,23 +278,9 @@ def _sampled(prior: Prior) -> Sampled:
     return Sampled.of(prior.name, examples(prior.draw, n))
 
 
-def _hashable(value: Any) -> Hashable:
-    if isinstance(value, np.ndarray):
-        return value.shape, value.dtype.str, value.tobytes()
-    if isinstance(value, dict):
-        return _hashable(list(value.items()))
-    if isinstance(value, list | tuple):
-        return tuple(map(_hashable, value))
-    try:
-        hash(value)
-    except TypeError:
-        return id(value)
-    return value
-
-
 def _identity(prior: Prior) -> Hashable:
     state = prior.parameters if is_dataclass(prior) else vars(prior)
-    return type(prior), prior._sampled_length, _hashable(state)
+    return type(prior), prior._sampled_length, hashable(state), surroundings(prior)
 
 
 def _is_same(prior: Prior, other: object) -> bool:

@@ -1,5 +1,6 @@
 """A source of true signals. Unless it is a prior, no theory covers it."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,8 @@ from csbench.model.tables import with_defaults
 from csbench.model.truth import Truth
 
 _MEASURED = 64  # examples
+_ALIKE = 0.9  # the cosine between two signals
+_SHARE_BY_CHANCE = 0.02  # of pairs: short or very sparse signals are now and then alike
 
 
 class Summary(NamedTuple):
@@ -31,6 +34,8 @@ class Summary(NamedTuple):
     sparsity: float
     """The largest share of an example's entries that are not zero."""
     has_repeats: bool
+    are_alike: bool
+    """Whether the estimate of one would often help with another."""
     most_noise_for_a_histogram_to_win: float
 
     @classmethod
@@ -40,8 +45,17 @@ class Summary(NamedTuple):
             Moments.of_signals(examples),
             float(np.count_nonzero(examples, axis=1).max() / examples.shape[1]),
             len(set(seen)) < len(seen),
+            _are_alike(examples[:_MEASURED]),
             most_noise_for_a_histogram_to_win(examples),
         )
+
+
+def _are_alike(signals: Array) -> bool:
+    signals = signals[signals.any(axis=1)]
+    scaled = signals / np.abs(signals).max(axis=1, keepdims=True)
+    directions = scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
+    cosines = (directions @ directions.T)[np.triu_indices(len(signals), 1)]
+    return bool((np.abs(cosines) > _ALIKE).sum() > _SHARE_BY_CHANCE * cosines.size)
 
 
 class Signal(Part):
@@ -49,7 +63,6 @@ class Signal(Part):
 
     kind = "signal"
     leading_arguments = 2
-    can_recur = True
 
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         """A signal of length `n`, with all its randomness from `rng`."""
@@ -105,9 +118,19 @@ class Signal(Part):
     def _summaries(self) -> dict[int, Summary]:
         return {}
 
+    @property
+    def can_recur(self) -> bool:
+        return True
+
     def recurs(self, cell: Cell) -> bool:
         """Whether two problems are likely to have one signal, and not merely able to."""
-        return self.summary(cell).has_repeats
+        return self.summary(cell).has_repeats or self.summary(cell).are_alike
+
+    def digest(self, x: Array, cell: Cell) -> bytes:
+        """Equal for signals that one process must not be given both of."""
+        if self.summary(cell).are_alike:
+            return b""
+        return hashlib.sha256((x + 0.0).tobytes()).digest()
 
     def moments(self, cell: Cell) -> Moments:
         return self.summary(cell).moments

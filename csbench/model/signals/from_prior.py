@@ -10,13 +10,13 @@ from csbench.kernels.arrays import Array
 from csbench.model.cell import Cell
 from csbench.model.moments import Moments
 from csbench.model.priors.base import Prior
+from csbench.model.registry import is_built_in
 from csbench.model.signals.base import Signal
 from csbench.model.truth import Truth
 
 
 @dataclass(frozen=True, eq=False)
 class FromPrior(Signal):
-    can_recur = False
     prior: Prior
 
     def like_prior(self, cell: Cell) -> Prior:
@@ -29,8 +29,13 @@ class FromPrior(Signal):
     def why_no_bound(self) -> str | None:
         return self.prior.why_no_bound
 
+    @property
+    def can_recur(self) -> bool:
+        """A user's prior may pick from a set of stored signals."""
+        return not is_built_in(self.prior)
+
     def recurs(self, cell: Cell) -> bool:
-        return False
+        return self.can_recur and super().recurs(cell)
 
     def moments(self, cell: Cell) -> Moments:
         prior = self.like_prior(cell)

@@ -47,17 +47,15 @@ def _measured(
     estimate = replace(estimate, x=read_only(estimate.x))
     instance = replace(instance, x=read_only(instance.x), support=read_only(instance.support))
     found: dict[str, float | str] = {}
-    message = ""
+    messages = []
     for names, metric in metrics:
         try:
             with np.errstate(all="ignore"):
                 values = metric.values(estimate, instance)
         except Exception as error:
-            values, message = (
-                [math.nan] * len(names),
-                f"The metric {names[0]} raised {explain(error)[0]}",
-            )
+            values = [math.nan] * len(names)
+            messages.append(f"The metric {names[0]} raised {explain(error)[0]}")
         found |= {
             name: v if math.isfinite(v) else str(v) for name, v in zip(names, values, strict=True)
         }
-    return found, message
+    return found, "\n".join(messages)

@@ -1,6 +1,5 @@
 """What happens inside a worker: drawing a trial, running a solver on it, and scoring the answer."""
 
-import hashlib
 import os
 import sys
 import time
@@ -155,8 +154,7 @@ class Session:
         return self._stand_ins[model.key]
 
     def _digests(self, cells: Sequence[Cell]) -> set[bytes]:
-        signals = (self.trial.truth(cell).x for cell in cells)
-        return {hashlib.sha256((x + 0.0).tobytes()).digest() for x in signals}
+        return {self.trial.model.signal.digest(self.trial.truth(cell).x, cell) for cell in cells}
 
     def has_seen(self, spec: TrialSpec, cells: Sequence[Cell]) -> bool:
         with self._aside(_DRAWING, spec, 0):
@@ -177,7 +175,7 @@ class Session:
         with self._aside(_DRAWING, spec, len(cells)):
             trial, assumed = self._open(spec), self._parts.assumptions[solver.assume]
             problems = trial.problems(cells, solver.needs == "support", assumed)
-            if not solver.is_trusted and trial.model.signal.can_recur:
+            if not (solver.is_trusted or spec.is_warm_up) and trial.model.signal.can_recur:
                 self._signals_seen |= self._digests(cells)
         algorithm, parameters = self._loaded[key]
         seed = trial.seed_of("algorithm", cells[0])
