@@ -67,7 +67,7 @@ def gamp() -> Iterator[Line]:
 def grid() -> Iterator[Line]:
     (setting,) = cs.Experiment.load("regions").settings
     trial = Trial(setting.model, setting.cells[-1], 0)
-    A = trial.A.astype(np.float32)
+    A = trial.drawn.A.astype(np.float32)
     problems = [replace(each, A=A[: each.m]) for each in trial.problems(setting.cells)]
     signals = [trial.truth(cell).x for cell in setting.cells]
     # Undamped, the baseline never settles in a few cells, so it stops when csbench did.

@@ -32,7 +32,7 @@ def test_numpy_gamp(block_bytes):
 def test_the_grid_in_one_product_is_each_cell_alone():
     (setting,) = experiment([], n=1500, rate=[0.35, 0.4, 0.5], gamma_db=[10, 30, 70]).settings
     trial = Trial(setting.model, setting.cells[-1], 0)
-    A = trial.A.astype("f")
+    A = trial.drawn.A.astype("f")
     problems = [replace(each, A=A[: each.m]) for each in trial.problems(setting.cells)]
     together = grid.numpy_grid_gamp(problems, 0.1, [3] + [1000] * 8)
     assert together[0][1] == 3
