@@ -118,8 +118,20 @@ def test_iid_matrices_are_recognised(matrix, n, rate):
         assert Likeness(products_of([problem])).follows_iid_theory(0)
 
 
+def test_problems_that_share_their_exact_passes_reach_the_optimum():
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((150, 300)).cumsum(axis=1) / 100  # hard enough to need pivots
+    problems = [cs.Problem(A[:m], rng.standard_normal(m)) for m in range(60, 151, 10)]
+    together = find("lasso").solve(problems, {"penalty": 0.05})
+    for problem, estimate in zip(problems, together, strict=True):
+        gradient = problem.A.T @ (problem.y - problem.A @ estimate.x)
+        active = estimate.x != 0
+        assert estimate.converged and np.abs(gradient).max() < 0.05 * 1.01
+        assert gradient[active] == pytest.approx(0.05 * np.sign(estimate.x[active]), rel=0.01)
+
+
 def test_a_batch_of_several_heights_agrees_with_single_solves():
-    cells = experiment([], n=600, rate=[0.1, 0.35, 0.6], gamma_db=[10, 60])
+    cells = experiment([], n=600, rate=[0.1, 0.35, 0.6], gamma_db=[10, 30, 60])
     instances = [
         cells.instance(rate=cell.m / cell.n, noise_var=cell.noise_var)
         for cell in cells.settings[0].cells

@@ -217,9 +217,7 @@ class Stored(cs.Prior):
         return np.cos(np.arange(n))
 
 
-@pytest.mark.parametrize(
-    "keys", [{"signals": jittered}, {"prior": Stored()}], ids=["near", "own"]
-)
+@pytest.mark.parametrize("keys", [{"signals": jittered}, {"prior": Stored()}], ids=["near", "own"])
 def test_a_solver_gains_nothing_from_signals_that_are_alike(keys):
     def counts_its_solves(problem, seen=[]):  # noqa: B006
         seen.append(problem.y)

@@ -10,6 +10,7 @@ over, since conditioning does not slow it.
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,22 +61,34 @@ def minimise(
     else:
         x, iterations = _amp(products, weights, penalties, min(max_iter, _MOST_AMP_STEPS))
 
-    estimates = []
+    finishers = []
     for k in range(count):
         is_benign = tol is None and likeness.is_benign(k)
-        finisher = _Finisher(products, k, weights[k], penalties[k], tol, is_benign, may_be_hard)
+        goal = _Goal(penalties[k], tol, max_iter)
+        finisher = _Finisher(products, k, weights[k], goal, x[k], is_benign, may_be_hard)
+        finisher.iterations = int(iterations[k])
         if pivots_at_once:
             finisher.start_pivoting(np.arange(products.n))
-        estimates.append(finisher.run(x[k], int(iterations[k]), max_iter))
-    return estimates
+            finisher.finish()
+        finishers.append(finisher)
+    _advance_together(products, finishers)
+    return [finisher.finish() for finisher in finishers]
+
+
+def _advance_together(products: Products, live: list["_Finisher"]) -> None:
+    """While enough are left, their exact gradients share one pass over the matrix."""
+    while products.shares_a_pass(len(live := [each for each in live if each.estimate is None])):
+        problems, x = [each.k for each in live], np.array([each.x for each in live])
+        for finisher, exact in zip(live, products.in_one_pass(problems, x), strict=True):
+            finisher.take_turn(*exact)
+            if finisher.pivoting:  # its factors are too large to keep one for each problem
+                finisher.finish()
 
 
 def refined(products: Products, x: Array, penalty: float, max_iter: int) -> Estimate:
     """The minimiser for a single problem on any matrix, from an x that is thought to be close."""
-    finisher = _Finisher(
-        products, 0, products.energy[0], penalty, tol=None, is_benign=False, may_be_hard=True
-    )
-    return finisher.run(x, 0, max_iter)
+    goal, weight = _Goal(penalty, None, max_iter), products.energy[0]
+    return _Finisher(products, 0, weight, goal, x, is_benign=False, may_be_hard=True).finish()
 
 
 def _amp(
@@ -107,54 +120,73 @@ def _amp(
     return x, states[:, steps.ITERATIONS].astype(int)
 
 
+class _Goal(NamedTuple):
+    penalty: float
+    tol: float | None
+    max_iter: int
+
+
 @dataclass
 class _Finisher:
     products: Products
     k: int
     weight: Array
-    penalty: float
-    tol: float | None
+    goal: _Goal
+    x: Array
     is_benign: bool
     may_be_hard: bool
 
     def __post_init__(self) -> None:
+        self.penalty, self.tol, self.max_iter = self.goal
         self.length = self.products.n // self.weight.size
         self.rows = int(self.products.rows[self.k])
         seen = self.weight[self.weight > 0] if self.weight.any() else np.ones(1)
         self.typical_weight = np.partition(seen, seen.size // 2)[seen.size // 2]
         self.curvature, self.sweeps, self.setbacks = 0.0, 0, 0
+        self.iterations, self.least_excess, self.round_penalty = 0, math.inf, self.penalty
         self.pivoting: active_set.ActiveSet | None = None
+        self.before: Assessment | None = None
+        self.estimate: Estimate | None = None
 
     def start_pivoting(self, columns: Array) -> None:
         self.pivoting = active_set.ActiveSet(self.products, self.k)
         self.pivoting.include(columns)
 
-    def run(self, x: Array, iterations: int, max_iter: int) -> Estimate:
-        details = {"penalty": float(self.penalty), "duality_gap": math.nan}
+    def finish(self) -> Estimate:
         try:
-            now = self._assess(x)
-            if not now.objective(self.penalty) <= 0.5 * np.square(self.products.y[self.k]).sum():
-                x = np.zeros_like(x)
-                now = self._assess(x)
-            excess = least_excess = self._excess(now)
-            while excess > 1 and iterations < max_iter and self.setbacks < _MOST_SETBACKS:
-                penalty = self._next_penalty(now)
-                x, used = self._round(now, penalty, excess, max_iter - iterations)
-                iterations += used
-                before, now = now, self._assess(x)
-                excess = self._excess(now)
-                # The objective stops showing progress long before the gradient does.
-                lower = now.objective(penalty) < before.objective(penalty) * (1 - 1e-13)
-                if not (lower or excess < 0.9 * least_excess):
-                    self.setbacks += 1
-                least_excess = min(least_excess, excess)
+            while self.estimate is None:
+                self.take_turn(*self.products.residual_and_gradient(self.k, self.x))
         except OverBudget:  # a lazy matrix allows no more products, not even to judge x
-            return Estimate(x, iterations, False, details)
-        details["duality_gap"] = now.gap(self.penalty)
-        return Estimate(x, iterations, bool(excess <= 1), details)
+            return self._ended(converged=False, gap=math.nan)
+        return self.estimate
 
-    def _assess(self, x: Array) -> Assessment:
-        return Assessment.of(x, *self.products.residual_and_gradient(self.k, x), self.length)
+    def take_turn(self, residual: Array, gradient: Array) -> None:
+        """Judge x by its exact gradient, and then end or do one more round."""
+        now = Assessment.of(self.x, residual, gradient, self.length)
+        if self.before is None and self.x.any():
+            at_zero = 0.5 * np.square(self.products.y[self.k]).sum()
+            if not now.objective(self.penalty) <= at_zero:
+                self.x = np.zeros_like(self.x)
+                return
+        excess = self._excess(now)
+        if self.before is not None:
+            # The objective stops showing progress long before the gradient does.
+            was, reached = (each.objective(self.round_penalty) for each in (self.before, now))
+            if not (reached < was * (1 - 1e-13) or excess < 0.9 * self.least_excess):
+                self.setbacks += 1
+        self.before, self.least_excess = now, min(self.least_excess, excess)
+        left = self.max_iter - self.iterations
+        if excess > 1 and left > 0 and self.setbacks < _MOST_SETBACKS:
+            self.round_penalty = self._next_penalty(now)
+            self.x, used = self._round(now, self.round_penalty, excess, left)
+            self.iterations += used
+        else:
+            self.estimate = self._ended(bool(excess <= 1), now.gap(self.penalty))
+            self.pivoting = self.before = None
+
+    def _ended(self, converged: bool, gap: float) -> Estimate:
+        details = {"penalty": float(self.penalty), "duality_gap": gap}
+        return Estimate(self.x, self.iterations, converged, details)
 
     def _excess(self, now: Assessment) -> float:
         """How many times too far from optimal the iterate is."""
@@ -221,7 +253,7 @@ class _Finisher:
         scalars = np.array([max(0.8 * self.curvature, guess), 0.0])
         offset, back = np.zeros((2, 1, columns.size))
         z, wanted = np.zeros((1, self.rows)), 0.0
-        with suppress(OverBudget):  # `run` meets it too, and returns this iterate
+        with suppress(OverBudget):  # `finish` meets it too, and returns this iterate
             for used in range(1, max_iter + 1):
                 size = steps.accelerated_step(weight, penalty, back[0], vectors, scalars, offset[0])
                 wanted = wanted or reduction * size

@@ -92,6 +92,14 @@ class Products(ABC):
     def residual_and_gradient(self, k: int, x: Array) -> tuple[Array, Array]:
         """`r = y - A x` and `A^T r` for problem k, in full precision."""
 
+    def shares_a_pass(self, count: int) -> bool:
+        """Whether `in_one_pass` is quicker for that many problems than taking them in turn."""
+        return False
+
+    def in_one_pass(self, problems: Sequence[int], x: Array) -> list[tuple[Array, Array]]:
+        """`residual_and_gradient` of several problems, whose x are in rows."""
+        return [self.residual_and_gradient(k, own) for k, own in zip(problems, x, strict=True)]
+
     def columns(self, k: int, columns: Array) -> Array:
         """Some of problem k's columns, in order, as float64. Each costs an operator a product."""
         A = self.matrices[k]

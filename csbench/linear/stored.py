@@ -1,6 +1,7 @@
 """Products with an array, through a packed copy whose rounding stays within what is allowed."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from csbench.linear.products import BOTH, PlainSweeper, Products, Sweeper
 from csbench.machine import require_memory
 
 _ENTRIES_PER_MICROSECOND = 8000
+_LEAST_TO_SHARE = 8  # problems
 _WORTH_PACKING = 40_000  # entries
 _LEAST_PEAK = {np.dtype(kind): 1e-8 * np.sqrt(np.finfo(kind).tiny) for kind in (np.float32, float)}
 
@@ -94,6 +96,17 @@ class StoredProducts(Products):
 
     def residual_and_gradient(self, k: int, x: Array, gradient: bool = True) -> tuple[Array, Array]:
         return residual_and_gradient(self.A, x, self.y[k, : self.rows[k]], gradient)
+
+    def shares_a_pass(self, count: int) -> bool:
+        return count >= _LEAST_TO_SHARE and self.A.dtype == float
+
+    def in_one_pass(self, problems: Sequence[int], x: Array) -> list[tuple[Array, Array]]:
+        rows = self.rows[problems]
+        A = self.A[: rows.max()]
+        residuals = self.y[problems, : len(A)] - x @ A.T
+        residuals[np.arange(len(A)) >= rows[:, None]] = 0
+        gradients = residuals @ A
+        return [(residuals[i, :m], gradients[i]) for i, m in enumerate(rows.tolist())]
 
 
 class _DirectSweeper(Sweeper):
