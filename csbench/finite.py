@@ -7,6 +7,8 @@ import numpy as np
 from csbench.errors import InputError
 from csbench.kernels.arrays import Array
 
+_LARGE = 2**16  # entries
+
 
 def real_array(name: str, value: Any) -> Array:
     """`value` as an array of real numbers, of whatever type it has."""
@@ -22,8 +24,9 @@ def real_array(name: str, value: Any) -> Array:
 
 
 def require_finite(name: str, array: Array) -> None:
-    # The extremes show any NaN or infinity, with no temporary as large as the array.
-    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+    # A large array's extremes show any NaN or infinity, with no temporary of its size.
+    telling = array if array.size < _LARGE else np.array([array.min(), array.max()])
+    if not np.isfinite(telling).all():
         where = np.argwhere(~np.isfinite(array))[0].tolist()
         place = f" at index {', '.join(map(str, where))}" if where else ""
         raise InputError(f"{name} has a NaN or infinite value{place}.")

@@ -117,7 +117,7 @@ class Reference:
 
 def _is_data_file(item: Any) -> bool:
     if isinstance(item, str):
-        return ":" not in Path(item).name and Path(item).suffix not in ("", ".py")
+        return "." in item and ":" not in Path(item).name and Path(item).suffix not in ("", ".py")
     return isinstance(item, os.PathLike)
 
 

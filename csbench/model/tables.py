@@ -6,6 +6,7 @@ import math
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from csbench.text import plain_name
 MAX_POINTS = 1_000_000
 _RANGE_KEYS = {"start", "stop", "step"}
 _SEQUENCE_TYPES = re.compile(r"sequence|list|tuple|array", re.IGNORECASE)
+_class_signature = lru_cache(maxsize=256)(inspect.signature)
 
 
 def plain_key(key: object) -> str:
@@ -103,7 +105,8 @@ def _steps(start: float, stop: float, step: float) -> list[float]:
 
 def parameters_of(target: Callable[..., Any], leading: int = 0) -> dict[str, inspect.Parameter]:
     """A class's or a function's, after the `leading` ones that csbench passes itself."""
-    return dict(list(inspect.signature(target).parameters.items())[leading:])
+    signature = _class_signature(target) if isinstance(target, type) else inspect.signature(target)
+    return dict(list(signature.parameters.items())[leading:])
 
 
 def with_defaults(

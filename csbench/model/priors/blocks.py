@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from csbench.errors import InputError, real_number, whole_number
 from csbench.kernels.arrays import Array
@@ -43,6 +42,8 @@ class BlockPrior(MixturePrior):
         return denoise
 
     def support_probability(self, r: Any, snr: Any) -> Array:
+        from scipy.special import expit  # slow to import
+
         shape, r, snr = in_rows(r, snr)
         inactive_var, length = self.marginal.variances[0], self.entries_per_block(r.shape[1])
         signals = zip(r.reshape(len(r), -1, length), snr.reshape(len(r), -1, length), strict=True)

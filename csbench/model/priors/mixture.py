@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, xlogy
 
 from csbench.errors import InputError
 from csbench.finite import finite_array
@@ -109,6 +108,8 @@ class Mixture:
         return {"weights": self.weights, "means": self.means, "variances": self.variances}
 
     def cdf(self, x: Array) -> Array:
+        from scipy.special import ndtr  # slow to import
+
         weights, means, variances, _ = self.table
         return ndtr((x[:, None] - means) / np.sqrt(variances + 1e-200 * self.power)) @ weights
 
@@ -125,6 +126,8 @@ class Mixture:
 
     def log_pattern_priors(self, blocks: int) -> Array | None:
         """As `Prior.log_pattern_priors`, for independent blocks."""
+        from scipy.special import xlogy  # slow to import
+
         if len(self.weights) != 2 or any(self.means):
             return None
         (_, off), (_, on) = sorted(zip(self.variances, self.weights, strict=True))

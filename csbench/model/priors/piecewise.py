@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import exprel
 
 from csbench.kernels.arrays import Array
 from csbench.kernels.piecewise import denoise_pieces
@@ -48,6 +47,8 @@ class Piece(NamedTuple):
 
     def _integral(self, length: Any) -> Any:
         """Over this length from the denser end, with a height of 1 there."""
+        from scipy.special import exprel  # slow to import
+
         return length * exprel(-abs(self.slope) * length)
 
     @property
