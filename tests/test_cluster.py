@@ -84,6 +84,22 @@ def test_plug_in_files_travel_and_faults_are_handled(client, cli, write, tmp_pat
     assert results["status"].tolist() == ["crash"] * 2 + ["timeout"] * 2 + ["ok"] * 4
 
 
+def test_a_users_parts_travel(client, write):
+    parts = """
+        def tilted(m, n, rng):
+            return rng.standard_normal((m, n)) + 0.1
+
+        def worst_entry(estimate, instance):
+            return abs(estimate.x - instance.x).max()
+        """
+    folder = write("mine.py", parts).parent
+    what = experiment(
+        "lmmse", rate=0.5, matrix="mine.py:tilted", metrics="mine.py:worst_entry", folder=folder
+    )
+    here, there = run(what), run(what, workers=None, scheduler=client)
+    assert_allclose(there[["mse", "worst_entry"]], here[["mse", "worst_entry"]], rtol=1e-9)
+
+
 def test_a_row_keeps_the_machine_that_made_it(client, tmp_path, monkeypatch):
     here = run(experiment("lmmse"))["machine"].iloc[0]
     laptop = provenance.machine() | {"cpu": "the client's own"}

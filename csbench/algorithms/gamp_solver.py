@@ -100,7 +100,7 @@ def _solve_centred(
     (estimate,) = iteration.run(tol, max_iter)
     if not estimate.converged:
         return estimate
-    noise_var = max(iteration.states[0, [rules.NOISE_VAR, rules.FLOOR]]) / problem.m
+    noise_var = max(iteration.states["noise_var"][0], iteration.states["floor"][0]) / problem.m
     covariance, missed = (
         iteration.work_space[-1, 0] * mean_row,
         mean_y - (mean_row * estimate.x).sum(),
@@ -115,7 +115,7 @@ class _Iteration:
         self.problems, self.products, self.beliefs = problems, products, beliefs(problems, products)
         self.strips, self.energy, self.sweeper = products.strips()
         count, strips = len(problems), len(self.strips)
-        self.states, self.levels = np.empty((count, rules.STATE_SIZE)), np.empty((count, strips, 3))
+        self.states, self.levels = np.empty(count, rules.STATE), np.empty((count, strips, 3))
         self.allowance = np.empty((count, strips))
         self.x, self.vectors = np.empty((count, products.n)), np.zeros((count, 4, products.n))
         self.z, self.s = np.zeros((2, *products.y.shape))
@@ -134,7 +134,7 @@ class _Iteration:
         strips = [slice(top, min(bottom, problem.m)) for top, bottom in ends]
         return [(rows, problem.likelihood.of_rows(rows)) for rows in strips]
 
-    def _start(self, k: int, least_misfit: float, iterations: float) -> None:
+    def _start(self, k: int, least_misfit: float, iterations: int) -> None:
         beliefs, products, problem = self.beliefs, self.products, self.problems[k]
         noise_var = 0.0 if beliefs.noise_vars is None else beliefs.noise_vars[k]
         y_power, v = float(np.square(problem.y).sum()) / problem.m, beliefs.variance
@@ -157,9 +157,9 @@ class _Iteration:
         states, outcomes, live = self.states, self.outcomes, self.products.tallest_first
         max_iter = max_iter or max(_MAX_ITER, _MAX_ITER_PER_STRIP * len(self.strips))
         back = np.empty((len(states), self.energy.shape[1]))
-        while live.size and (left := max_iter - int(states[live[0], rules.ITERATIONS])):
+        while live.size and (left := max_iter - int(states["iterations"][live[0]])):
             self._until_one_ends(live, back, tol, left)
-            is_last = states[live[0], rules.ITERATIONS] >= max_iter
+            is_last = states["iterations"][live[0]] >= max_iter
             for place, k in enumerate(live.tolist()):
                 if is_last or outcomes[k] != rules.RUNNING:
                     self.last_inputs[k] = self.work_space[:2, place]
@@ -200,61 +200,61 @@ class _Iteration:
         """Between the two products, each residual gives way to its likelihood's score."""
         self.sweeper.sweep(x, z, live, back, allowance, FORWARD)
         for k in live.tolist():
-            y, state = self.problems[k].y, self.states[k].tolist()
+            y, state = self.problems[k].y, self.states[k]
             for (rows, likelihood), own in zip(self.likelihoods[k], self.levels[k], strict=True):
-                level = max(own[rules.V] + state[rules.NOISE_VAR], state[rules.FLOOR])
+                level = max(own[rules.V] + state["noise_var"], state["floor"])
                 own[rules.KEPT] = likelihood.output_step(y[rows], own[rules.V], level, z[k, rows])
         self.sweeper.sweep(x, z, live, back, allowance, BACKWARD)
 
     def _restart(self, k: int) -> None:
         """Again from the start, with more damping."""
         self.restarts[k] += 1
-        self._start(k, *self.states[k, [rules.LEAST_MISFIT, rules.ITERATIONS]])
+        self._start(k, self.states["least_misfit"][k], self.states["iterations"][k])
         self.z[k] = self.s[k] = self.vectors[k, : rules.BEST_X] = 0
         self.outcomes[k] = rules.RUNNING
 
     def _estimate(self, k: int) -> Estimate:
         """Short of convergence, the last iterate is kept only if it fits about as well as any."""
-        state = self.states[k].tolist()
+        state = self.states[k]
         converged = self.outcomes[k] == rules.CONVERGED and self._is_true_rest(k, state)
-        fits = not self.restarts[k] and state[rules.MISFIT] <= 2 * state[rules.LEAST_MISFIT]
+        fits = not self.restarts[k] and state["misfit"] <= 2 * state["least_misfit"]
         x, inputs = self.x[k], self.last_inputs[k]
         if not (converged or fits):  # it is no posterior's, so the prior's probabilities stand
             x, inputs = self.vectors[k, rules.BEST_X], np.zeros_like(inputs)
         support = self.beliefs.support_probability(*inputs)
-        learned = {"noise_var": state[rules.NOISE_VAR]} if state[rules.LEARNS_NOISE] else {}
-        return Estimate(x, int(state[rules.ITERATIONS]), converged, learned, support)
+        learned = {"noise_var": float(state["noise_var"])} if state["learns_noise"] else {}
+        return Estimate(x, int(state["iterations"]), converged, learned, support)
 
-    def _is_true_rest(self, k: int, state: list[float]) -> bool:
+    def _is_true_rest(self, k: int, state: np.void) -> bool:
         """Whether steps have ceased because x is BP's answer, and not for some other reason."""
         problem, products, x = self.problems[k], self.products, self.x[k]
-        noise_var, floor = state[rules.NOISE_VAR], state[rules.FLOOR]
+        noise_var, floor = state["noise_var"], state["floor"]
         if floor > noise_var:
             energy = products.energy[products.height[k]]
             if not gamp_checks.is_resolved(floor, problem, energy, x):
                 return False
         v, _, precision = self.levels[k, -1].tolist()
-        if state[rules.LEARNS_NOISE] and not noise_var and v > floor:
+        if state["learns_noise"] and not noise_var and v > floor:
             # A residual far under its predicted level means that the learned prior is too wide.
             shown = np.mean(np.square(self.s[k, self.strips[-1, rules.TOP] :] / precision))
             if v > _MOST_MISJUDGED * shown:
                 return False
-        if state[rules.DAMPING] <= _HEAVY_DAMPING and not self._holds_despite_damping(k, state):
+        if state["damping"] <= _HEAVY_DAMPING and not self._holds_despite_damping(k, state):
             return False
         if isinstance(products, StoredProducts) and products.is_packed:
             return gamp_checks.fits_first_rows(problem, x, self.s[k], 1 / precision)
         return True
 
-    def _holds_despite_damping(self, k: int, state: list[float]) -> bool:
+    def _holds_despite_damping(self, k: int, state: np.void) -> bool:
         """Heavy damping brings GAMP to rest anywhere, even far from explaining the measurements."""
-        variances, noise = self.levels[k, :, rules.V], state[rules.NOISE_VAR] + state[rules.FLOOR]
-        if not state[rules.MISFIT] < _MOST_MISJUDGED * (variances.max() + noise):
+        variances, noise = self.levels[k, :, rules.V], state["noise_var"] + state["floor"]
+        if not state["misfit"] < _MOST_MISJUDGED * (variances.max() + noise):
             return False
         if self._excess_spread < _MOST_SPREAD:
             return True  # GAMP is derived for such matrices, so even a high error is BP's own
         # On any other, error hides in the weak directions, and V no longer measures it.
         v, y = variances[-1], self.problems[k].y[self.strips[-1, rules.TOP] :]
-        if state[rules.LEARNS_NOISE] and v + noise > _UNEXPLAINED_SHARE * np.median(y**2):
+        if state["learns_noise"] and v + noise > _UNEXPLAINED_SHARE * np.median(y**2):
             return False  # what it failed to explain, it may have taken for noise
         return bool(self._excess_spread * v / (v + noise) < _MOST_SPREAD)
 

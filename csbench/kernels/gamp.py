@@ -15,6 +15,7 @@ damped, which keeps the Onsager term `V s` right.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import prange
@@ -22,23 +23,25 @@ from numba import prange
 from csbench.kernels.arrays import Array
 from csbench.kernels.jit import ParallelKernel, helper
 
-# The entries of `states[k]`.
-(
-    ROWS,
-    ENERGY_ROW,  # which row of `energy` is this problem's
-    NOISE_VAR,
-    LEARNS_NOISE,
-    FLOOR,  # the least level that float64 can resolve
-    START_LEVEL,
-    DAMPING,  # the weight of the newest iterate
-    ITERATIONS,
-    MISFIT,  # the level that z shows
-    LEAST_MISFIT,
-    STEP,
-    REFERENCE_STEP,
-    REFERENCE_LOG_V,
-    STALLED,
-) = range(STATE_SIZE := 14)
+STATE = np.dtype(
+    [
+        ("rows", np.int64),
+        ("energy_row", np.int64),  # which row of `energy` is this problem's
+        ("noise_var", float),
+        ("learns_noise", bool),
+        ("floor", float),  # the least level that float64 can resolve
+        ("start_level", float),
+        ("damping", float),  # the weight of the newest iterate
+        ("iterations", np.int64),
+        ("misfit", float),  # the level that z shows
+        ("least_misfit", float),
+        ("step", float),
+        ("reference_step", float),
+        ("reference_log_v", float),
+        ("stalled", np.int64),
+    ],
+    align=True,
+)
 # The entries of `levels[k, strip]`. The precision is the damped `kept / level`.
 V, KEPT, PRECISION = range(3)
 # The entries of `strips[strip]`. Its columns are at `START:STOP` in `energy` and `back`.
@@ -62,12 +65,12 @@ def first_state(
     floor: float,
     level: float,
     damping: float,
-    iterations: float,
+    iterations: int,
     least_misfit: float,
-) -> list[float]:
-    """A noise variance of None is learned."""
+) -> tuple:
+    """The fields of a `STATE`. A noise variance of None is learned."""
     given = rows, energy_row, noise_var or 0, noise_var is None, floor, level, damping, iterations
-    return [*given, 0, least_misfit, math.inf, math.inf, math.inf, 0]
+    return (*given, 0, least_misfit, math.inf, math.inf, math.inf, 0)
 
 
 @ParallelKernel
@@ -88,7 +91,7 @@ def before_denoising(
     """From z and each strip's `A^T z`, write the denoiser's input for `live[i]` to row i."""
     for index in prange(live.size):
         k = live[index]
-        own = states[k], levels[k], strips, energy[int(states[k, ENERGY_ROW])], vectors[k]
+        own = states[k], levels[k], strips, energy[states[k]["energy_row"]], vectors[k]
         _before(own, x[k], z[k], s[k], back[k], r[index], snr[index])
 
 
@@ -96,22 +99,22 @@ def before_denoising(
 def _before(own: tuple, x: Array, z: Array, s: Array, back: Array, r: Array, snr: Array) -> None:
     state, levels, strips, energy, vectors = own
     # At first there is nothing to average with.
-    damping = state[DAMPING] if levels[0, PRECISION] > 0 else 1.0
+    damping = state["damping"] if levels[0, PRECISION] > 0 else 1.0
     average_x, average_back = vectors[AVERAGE_X], vectors[AVERAGE_BACK]
     misfit, reached = 0.0, 0
     for index in range(len(strips)):
         strip, level = strips[index], levels[index]
-        rows = slice(strip[TOP], min(strip[BOTTOM], int(state[ROWS])))
+        rows = slice(strip[TOP], min(strip[BOTTOM], state["rows"]))
         own_z, own_s, shown = z[rows], s[rows], 0.0
         for i in range(own_z.size):
             shown += own_z[i] * own_z[i]
-        misfit += shown / (level[KEPT] * state[ROWS])
+        misfit += shown / (level[KEPT] * state["rows"])
         shown /= level[KEPT] * own_z.size
-        if state[LEARNS_NOISE]:
-            state[NOISE_VAR] = max(shown - level[V], 0.0)
+        if state["learns_noise"]:
+            state["noise_var"] = max(shown - level[V], 0.0)
         # A residual three deviations above its predicted level means overconfident variances.
         shown /= 1 + 3 * math.sqrt(2 / (level[KEPT] * own_z.size))
-        gain = damping / max(level[V] + state[NOISE_VAR], shown, state[FLOOR])
+        gain = damping / max(level[V] + state["noise_var"], shown, state["floor"])
         precision = level[PRECISION] = (1 - damping) * level[PRECISION] + gain * level[KEPT]
         for i in range(own_z.size):
             own_s[i] = (1 - damping) * own_s[i] + gain * own_z[i]
@@ -126,9 +129,9 @@ def _before(own: tuple, x: Array, z: Array, s: Array, back: Array, r: Array, snr
         average_x[j] = (1 - damping) * average_x[j] + damping * x[j]
         r[j] = average_x[j] + (average_back[j] / snr[j] if snr[j] > 0 else 0.0)
 
-    state[MISFIT] = misfit
-    if misfit < state[LEAST_MISFIT]:
-        state[LEAST_MISFIT], best = misfit, vectors[BEST_X]
+    state["misfit"] = misfit
+    if misfit < state["least_misfit"]:
+        state["least_misfit"], best = misfit, vectors[BEST_X]
         for j in range(x.size):
             best[j] = x[j]
 
@@ -156,7 +159,7 @@ def after_denoising(
     """
     for index in prange(live.size):
         k = live[index]
-        own = states[k], levels[k], strips, energy[int(states[k, ENERGY_ROW])], vectors[k]
+        own = states[k], levels[k], strips, energy[states[k]["energy_row"]], vectors[k]
         outcomes[k] = _after(own, x[k], z[k], s[k], mean[index], variance[index], tol, allowance[k])
 
 
@@ -172,12 +175,12 @@ def _after(
     allowance: Array,
 ) -> int:
     state, levels, strips, energy, vectors = own
-    last_step, floor = vectors[LAST_STEP], state[FLOOR]
+    last_step, floor = vectors[LAST_STEP], state["floor"]
     step = overlap = log_v = 0.0
-    settled = state[STEP] < np.inf
+    settled = state["step"] < np.inf
     for index in range(len(strips)):
         strip = strips[index]
-        rows, first = slice(strip[TOP], min(strip[BOTTOM], int(state[ROWS]))), strip[FIRST_COLUMN]
+        rows, first = slice(strip[TOP], min(strip[BOTTOM], state["rows"])), strip[FIRST_COLUMN]
         own_z, own_s, own_energy = z[rows], s[rows], energy[strip[START] : strip[STOP]]
         new, old, spread, before = mean[first:], x[first:], variance[first:], last_step[first:]
         v = own_step = 0.0
@@ -188,33 +191,33 @@ def _after(
             overlap += own_energy[j] * change * before[j]
         v /= own_z.size
         # While a few large columns set the level, x stands still and only the level falls.
-        noise = state[NOISE_VAR] + floor
+        noise = state["noise_var"] + floor
         settled &= levels[index, V] + noise <= _STILL_FALLING * (v + noise)
         levels[index, V] = v
         for i in range(own_z.size):
             own_z[i] = v * own_s[i]
-        allowance[index] = _ROUNDING_SHARE * max(v + state[NOISE_VAR], floor)
+        allowance[index] = _ROUNDING_SHARE * max(v + state["noise_var"], floor)
         # Each strip must settle, and any may show progress: a front moves through them in turn.
-        settled &= own_step / own_z.size <= (tol * v + 0.01 * floor) * state[DAMPING] ** 2
+        settled &= own_step / own_z.size <= (tol * v + 0.01 * floor) * state["damping"] ** 2
         step, log_v = step + own_step, log_v + math.log(v + 1e-300)
     for j in range(x.size):
         last_step[j], x[j] = mean[j] - x[j], mean[j]
 
     _adapt_damping(state, step, overlap, log_v)
-    state[ITERATIONS] += 1
-    if not (math.isfinite(step + log_v) and state[MISFIT] <= _BLOW_UP * state[START_LEVEL]):
+    state["iterations"] += 1
+    if not (math.isfinite(step + log_v) and state["misfit"] <= _BLOW_UP * state["start_level"]):
         return DIVERGED
     return CONVERGED if settled else RUNNING
 
 
 @helper
-def _adapt_damping(state: Array, step: float, overlap: float, log_v: float) -> None:
-    reversed_course = overlap < -0.5 * math.sqrt(step) * math.sqrt(state[STEP])
-    state[STALLED] += 1
-    if step < 0.7 * state[REFERENCE_STEP] or log_v < state[REFERENCE_LOG_V] - 0.01:
-        state[STALLED], state[REFERENCE_STEP] = 0, step
-        state[REFERENCE_LOG_V] = min(log_v, state[REFERENCE_LOG_V])
-    if reversed_course or state[STALLED] >= _PATIENCE:
-        state[DAMPING] = max(0.8 * state[DAMPING], min(state[DAMPING], _LEAST_DAMPING))
-        state[STALLED], state[REFERENCE_STEP] = 0, step
-    state[STEP] = step
+def _adapt_damping(state: Any, step: float, overlap: float, log_v: float) -> None:
+    reversed_course = overlap < -0.5 * math.sqrt(step) * math.sqrt(state["step"])
+    state["stalled"] += 1
+    if step < 0.7 * state["reference_step"] or log_v < state["reference_log_v"] - 0.01:
+        state["stalled"], state["reference_step"] = 0, step
+        state["reference_log_v"] = min(log_v, state["reference_log_v"])
+    if reversed_course or state["stalled"] >= _PATIENCE:
+        state["damping"] = max(0.8 * state["damping"], min(state["damping"], _LEAST_DAMPING))
+        state["stalled"], state["reference_step"] = 0, step
+    state["step"] = step
