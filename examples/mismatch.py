@@ -6,7 +6,7 @@ experiment = cs.Experiment(
     n=600,
     rate=0.5,
     snr_db=20,
-    trials=10,
+    trials=100,
     prior=cs.BlockBernoulliGaussian(sparsity=0.15, block_length=6),
     algorithms=[
         "gamp",
@@ -17,4 +17,6 @@ experiment = cs.Experiment(
 )
 results = cs.run(experiment, out="runs/mismatch")
 
-print(cs.leaderboard(results)[["rank", "algorithm", "assume", "gap_db"]])
+print(
+    cs.leaderboard(results)[["rank", "algorithm", "assume", "gap_db", "gap_low_db", "gap_high_db"]]
+)

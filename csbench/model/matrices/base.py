@@ -13,11 +13,11 @@ from csbench.linear.checks import for_sharing
 from csbench.linear.maps import first_rows, scrambled, size_of
 from csbench.machine import require_memory
 from csbench.model.cell import Cell
+from csbench.model.function_part import FunctionPart
 from csbench.model.moments import rounded
 from csbench.model.part import Part
 from csbench.model.priors.base import Prior
 from csbench.model.signals.base import Signal
-from csbench.model.tables import with_defaults
 
 PROBED_CELL = Cell(16, 2, 0.0)
 _MEASURED_ENTRIES = 2**22  # of all the draws from which the power of A x is found
@@ -186,18 +186,7 @@ class Ensemble(Matrix):
         return (np.round(image, 3) + 0.0).tobytes()
 
 
-@dataclass(frozen=True, eq=False)
-class FunctionMatrix(Matrix):
-    function: Callable[..., Any]
-    given: Mapping[str, Any]
-
-    def __post_init__(self) -> None:
-        self._set(name=getattr(self.function, "__name__", "given"))
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return with_defaults(self.function, self.given, self.leading_arguments)
-
+class FunctionMatrix(FunctionPart, Matrix):
     def sample(self, m: int, n: int, rng: np.random.Generator) -> Any:
         return self.function(m, n, rng, **self.given)
 

@@ -1,15 +1,14 @@
 """A number that is measured of each estimate, off the clock."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from csbench.errors import InputError
 from csbench.finite import real_array
 from csbench.model.estimate import Estimate
+from csbench.model.function_part import FunctionPart
 from csbench.model.instance import Instance
 from csbench.model.part import Part
-from csbench.model.tables import with_defaults
 
 
 class Outcome(NamedTuple):
@@ -48,17 +47,6 @@ class Metric(Part):
         return values.astype(float).ravel().tolist()
 
 
-@dataclass(frozen=True, eq=False)
-class FunctionMetric(Metric):
-    function: Callable[..., Any]
-    given: Mapping[str, Any]
-
-    def __post_init__(self) -> None:
-        self._set(name=getattr(self.function, "__name__", "given"))
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return with_defaults(self.function, self.given, self.leading_arguments)
-
+class FunctionMetric(FunctionPart, Metric):
     def measure(self, estimate: Estimate, instance: Instance) -> Any:
         return self.function(estimate, instance, **self.given)

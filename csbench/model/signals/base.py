@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,13 +12,13 @@ from csbench.finite import finite_array
 from csbench.kernels.arrays import Array
 from csbench.model.cell import Cell
 from csbench.model.checks import vector
+from csbench.model.function_part import FunctionPart
 from csbench.model.histogram import HISTOGRAM_WINS, most_noise_for_a_histogram_to_win
 from csbench.model.moments import Moments
 from csbench.model.part import Part
 from csbench.model.priors.base import Prior
 from csbench.model.priors.mixtures import BernoulliGaussian
 from csbench.model.priors.sampled import examples
-from csbench.model.tables import with_defaults
 from csbench.model.truth import Truth
 
 _MEASURED = 64  # examples
@@ -164,17 +163,6 @@ class Signal(Part):
         return HISTOGRAM_WINS if most_noise and least_noise() < most_noise else None
 
 
-@dataclass(frozen=True, eq=False)
-class FunctionSignal(Signal):
-    function: Callable[..., Any]
-    given: Mapping[str, Any]
-
-    def __post_init__(self) -> None:
-        self._set(name=getattr(self.function, "__name__", "given"))
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return with_defaults(self.function, self.given, self.leading_arguments)
-
+class FunctionSignal(FunctionPart, Signal):
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         return self.function(n, rng, **self.given)
