@@ -17,6 +17,5 @@ experiment = cs.Experiment(
 )
 results = cs.run(experiment, out="runs/mismatch")
 
-print(
-    cs.leaderboard(results)[["rank", "algorithm", "assume", "gap_db", "gap_low_db", "gap_high_db"]]
-)
+board = cs.leaderboard(results)
+print(board[["rank", "algorithm", "assume", "gap_db", "gap_low_db", "gap_high_db"]])

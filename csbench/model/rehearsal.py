@@ -105,19 +105,20 @@ def _require_standard_scale(model: Model) -> None:
 
 def _require_large_system(model: Model, cell: Cell) -> None:
     """At this size, rows must overlap and columns must be even, as a Gaussian matrix's do."""
-    if cell.m * cell.n > _MOST_ENTRIES:
-        cell = cell._replace(m=max(_MOST_ENTRIES // cell.n, 2))
-    if (pairs := cell.m * (cell.m - 1) // 2) == 0:
+    rows = min(cell.m, max(_MOST_ENTRIES // cell.n, 2))
+    if (pairs := rows * (rows - 1) // 2) == 0:
         return
     overlaps, unevenness = [], []
     for rng in np.random.default_rng(0).spawn(min(1 + _ENOUGH_PAIRS // pairs, 1000)):
-        A = np.asarray(model.matrix.draw(cell, model.prior_at(cell), rng))
+        A = np.asarray(model.matrix.draw(cell._replace(m=rows), model.prior_at(cell), rng))
         overlaps.append(cell.n * np.square(np.triu(A @ A.T, 1)).sum() / pairs)
         unevenness.append(np.mean(np.square(np.square(A).mean(axis=0) * cell.n - 1)))
     fault = None
     if not 0.7 < np.mean(overlaps) < 1.4:
         fault = "its rows do not overlap as those of independent entries do"
-    elif np.mean(unevenness) > max(0.25**2, 8 / cell.m):  # a Gaussian matrix has 2 / m
+    elif np.mean(unevenness) * rows / cell.m > max(
+        0.25**2, 8 / cell.m
+    ):  # a Gaussian matrix has 2 / m
         fault = "its columns' norms are too uneven, as with very few non-zeros"
     if fault:
         raise InputError(

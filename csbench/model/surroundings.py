@@ -53,13 +53,14 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def _glimpse(value: Any) -> Hashable:
+def _glimpse(value: Any, depth: int = 2) -> Hashable:
     """A data set is too large to read at every look-up."""
     if isinstance(value, np.ndarray):
         return id(value), value.flat[:: 1 + value.size // _MOST_ENTRIES].tobytes()
     if isinstance(value, dict | list | tuple):
         items = value.values() if isinstance(value, dict) else value
-        return len(value), *map(_glimpse, islice(items, _MOST_ENTRIES))
+        first = islice(items, _MOST_ENTRIES if depth else 0)
+        return len(value), *(_glimpse(item, depth - 1) for item in first)
     return hashable(value)
 
 
